@@ -1,0 +1,26 @@
+project(
+  'tarena',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DTARENA_RELEASE="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wmissing-prototypes',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-fno-semantic-interposition',
+  ),
+  language: 'c',
+)
+
+includes = include_directories('.', 'include')
+threads = dependency('threads')
+
+subdir('shm')

@@ -1,0 +1,1 @@
+base_sources = files('clock.c', 'error.c', 'size.c')

@@ -1,0 +1,12 @@
+subdir('base')
+subdir('layout')
+
+# What the library, the daemon and the CLI share.
+shm_lib = static_library(
+  'shm',
+  base_sources + layout_sources,
+  include_directories: includes,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+shm_dep = declare_dependency(link_with: shm_lib, include_directories: includes, dependencies: threads)
