@@ -1,10 +1,11 @@
 subdir('base')
 subdir('layout')
+subdir('kernels')
 
 # What the library, the daemon and the CLI share.
 shm_lib = static_library(
   'shm',
-  base_sources + layout_sources,
+  base_sources + layout_sources + kernels_sources,
   include_directories: includes,
   gnu_symbol_visibility: 'hidden',
   pic: true,
