@@ -1,0 +1,72 @@
+"""The builds under build/, each configured for the Python that runs this file."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD_ROOT = ROOT / "build"
+IN_CI = os.environ.get("CI") == "true"
+
+OPTIONS = {
+    "demo": ["-Dpython=enabled", "-Dtests=disabled"],
+    "release": ["-Dpython=enabled", "-Dtests=enabled"],
+    "asan": [
+        "-Dpython=enabled",
+        "-Dtests=enabled",
+        "-Doptimization=1",
+        "-Db_sanitize=address,undefined",
+        "-Db_lundef=false",
+        "-Dc_args=-fno-sanitize-recover=all",
+    ],
+    "tsan": [
+        "-Dpython=disabled",
+        "-Dtests=enabled",
+        "-Doptimization=1",
+        "-Db_sanitize=thread",
+        "-Db_lundef=false",
+    ],
+}
+
+
+def _run_quietly(*command: str | Path) -> bool:
+    """Runs a build step, and shows its output if it failed or the compiler warned."""
+    result = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
+    if result.returncode != 0 or "warning:" in result.stdout:
+        print(result.stdout, file=sys.stderr, flush=True)
+    return result.returncode == 0
+
+
+def configure(name: str) -> bool:
+    folder = BUILD_ROOT / name
+    options = [*OPTIONS[name], f"-Dwerror={str(IN_CI).lower()}"]
+    stamp = folder / "dev-options.txt"
+    wanted = "\n".join([str(ROOT), sys.executable, *options])
+    if stamp.exists() and stamp.read_text() == wanted:
+        return _run_quietly("ninja", "-C", folder, "build.ninja")
+
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    native_file = folder / "python.ini"
+    native_file.write_text(f"[binaries]\npython = '{sys.executable}'\n")
+    if not _run_quietly("meson", "setup", folder, ROOT, "--native-file", native_file, *options):
+        return False
+    stamp.write_text(wanted)
+    return True
+
+
+def build(name: str) -> bool:
+    if not (BUILD_ROOT / name).exists():
+        print(f"dev: compiling in {BUILD_ROOT / name}", file=sys.stderr, flush=True)
+    return configure(name) and _run_quietly("ninja", "--quiet", "-C", BUILD_ROOT / name)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if build(sys.argv[1]) else f"dev: error: the {sys.argv[1]} build failed")
+    except KeyboardInterrupt:
+        sys.exit(130)

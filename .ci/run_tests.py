@@ -1,0 +1,165 @@
+"""./dev test: runs the stages and ends with one line that counts their test cases."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import builds
+from builds import BUILD_ROOT, IN_CI, ROOT
+from results import Tally, count_meson, count_pytest, sanitizer_findings
+
+HANG_GUARD_S = 30 * 60
+TIMED_OUT = 124
+SANITIZER_STATUS = 99  # the default, 1, is also what the programs give for an ordinary failure
+
+Environment = dict[str, str]
+build_once = cache(builds.build)
+
+
+def run(*command: str | Path, env: Environment | None = None, cwd: str | Path = ROOT) -> int:
+    with subprocess.Popen(command, env=os.environ | (env or {}), cwd=cwd) as process:
+        try:
+            return process.wait(HANG_GUARD_S)
+        except subprocess.TimeoutExpired:
+            print(f"no end after {HANG_GUARD_S} s; interrupting it")
+            process.send_signal(signal.SIGINT)
+            return TIMED_OUT
+        finally:
+            try:
+                process.wait(10)  # once interrupted, a runner still has daemons to stop
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def sanitizer_options(reports: Path, *, under_python: bool) -> Environment:
+    common = f"exitcode={SANITIZER_STATUS}:log_path='{reports}/report'"
+    env = {
+        "ASAN_OPTIONS": f"{common}:allocator_may_return_null=1",
+        "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
+        "TSAN_OPTIONS": f"{common}:halt_on_error=1",
+    }
+    if under_python:
+        # Python leaks by design, and some tests make it fault on purpose. %b is the name of the
+        # program, so the files in asan/ turn both checks back on for the daemon and the CLI.
+        env["ASAN_OPTIONS"] += (
+            f":detect_leaks=0:handle_segv=0:include_if_exists='{ROOT}/.ci/asan/%b.options'"
+        )
+        # ASan wraps C++'s throw, which torch uses, and must find it at start-up.
+        env["LD_PRELOAD"] = " ".join(
+            subprocess.check_output(["cc", f"-print-file-name={library}"], text=True).strip()
+            for library in ("libasan.so", "libstdc++.so")
+        )
+        env["PYTHONMALLOC"] = "malloc"
+    return env
+
+
+def meson_tests(folder: Path, env: Environment, *selection: str) -> Tally:
+    log = folder / "meson-logs/testlog.json"
+    log.unlink(missing_ok=True)
+    command = ["meson", "test", "--no-rebuild", "--print-errorlogs", *selection]
+    if folder.name != "release":
+        command += ["--timeout-multiplier", "4"]
+    if folder.name == "tsan" and run("setarch", "-R", "true") == 0:
+        # gcc 12's TSan cannot start under the wider address randomisation of newer kernels.
+        command = ["setarch", "-R", *command]
+    return count_meson(log, run(*command, env=env, cwd=folder))
+
+
+def python_tests(folder: Path, env: Environment, *arguments: str) -> Tally:
+    report = folder / "pytest.xml"
+    report.unlink(missing_ok=True)
+    options = ["-q", "-o", f"cache_dir={BUILD_ROOT}/cache/pytest", f"--junitxml={report}"]
+    return count_pytest(report, run(sys.executable, "-m", "pytest", *options, *arguments, env=env))
+
+
+def quick_benchmarks(_folder: Path, env: Environment) -> Tally:
+    tally = Tally()
+    tally.record("perf/run.py --quick", run(sys.executable, "perf/run.py", "--quick", env=env) == 0)
+    return tally
+
+
+def in_build(name: str, tests: Callable[..., Tally], *arguments: str) -> Tally:
+    """Runs `tests` against one build, and adds what its sanitizers found in any process."""
+    if not build_once(name):
+        return Tally(failed=[f"the {name} build failed"])
+    folder = BUILD_ROOT / name
+    env = {"TARENA_BUILD_DIR": str(folder), "PYTHONPATH": str(folder / "shm/python")}
+    with tempfile.TemporaryDirectory(prefix="tarena-sanitizers-") as reports:
+        os.chmod(reports, 0o1777)  # some tests run as other users
+        if name != "release":
+            env |= sanitizer_options(Path(reports), under_python=tests is python_tests)
+        tally = tests(folder, env, *arguments)
+        for finding in sanitizer_findings(Path(reports)):
+            print(finding.read_text(errors="replace"))
+            kept = shutil.copy(finding, folder / "meson-logs")
+            tally.failed.append(f"sanitizer report {kept}")
+    return tally
+
+
+def installed_package() -> Tally:
+    """`pip install .` into a clean environment, which is then used from outside the checkout."""
+    tally = Tally()
+    with tempfile.TemporaryDirectory(prefix="tarena-install-") as folder:
+        python = f"{folder}/venv/bin/python"
+        step = partial(run, env={"PYTHONPATH": ""}, cwd=folder)
+        installed = (
+            step(sys.executable, "-m", "venv", "venv") == 0
+            and step(python, "-m", "pip", "install", "--quiet", ROOT) == 0
+        )
+        tally.record(
+            "pip install .", installed and step(python, "-I", ROOT / ".ci/use_installed.py") == 0
+        )
+    return tally
+
+
+def main(arguments: list[str]) -> int:
+    pytest_arguments = list(arguments)
+    stages: dict[str, Callable[[], Tally]] = {
+        "c": lambda: in_build("release", meson_tests),
+        "c-asan": lambda: in_build("asan", meson_tests),
+        "c-tsan": lambda: in_build("tsan", meson_tests, "--suite", "threads"),
+        "python": lambda: in_build("release", python_tests, *pytest_arguments),
+        "python-asan": lambda: in_build(
+            "asan", python_tests, "-m", "not native_only", *pytest_arguments
+        ),
+        "install": installed_package,
+        "perf": lambda: in_build("release", quick_benchmarks),
+    }
+    chosen = []
+    while pytest_arguments and pytest_arguments[0] in stages:
+        chosen.append(pytest_arguments.pop(0))
+    if pytest_arguments and not any(name.startswith("python") for name in chosen):
+        chosen.append("python")
+
+    total = Tally()
+    summary = []
+    for name in chosen or stages:
+        print(f"\n== {name}", flush=True)
+        start = time.monotonic()
+        tally = stages[name]()
+        if IN_CI:
+            tally.fail_skips()
+        summary.append(f"{name:<12}{time.monotonic() - start:5.0f} s   {tally}")
+        total.add(tally, f"{name}: ")
+
+    print("\n== summary", *summary, sep="\n")
+    for skip in total.skipped:
+        print("SKIPPED", skip)
+    for failure in total.failed:
+        print("FAILED", failure)
+    print(total)
+    return 1 if total.failed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)
