@@ -1,0 +1,198 @@
+#include "shm/python/native/client.h"
+
+#include "shm/python/native/arguments.h"
+#include "shm/python/native/buffer.h"
+#include "shm/python/native/dtypes.h"
+#include "shm/python/native/errors.h"
+#include "shm/python/native/get.h"
+#include "shm/python/native/listing.h"
+#include "shm/python/native/put.h"
+#include "shm/python/native/reader.h"
+#include "shm/python/native/writer.h"
+
+static void free_client(void *client) {
+    tarena_disconnect(client);
+}
+
+static const struct handle_kind client_kind = {"client", NULL, free_client};
+
+PyObject *client_connect(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *class, *socket, *timeout, *path = NULL;
+    struct tarena_connect_options options = {.size = sizeof(options),
+                                             .should_stop = call_should_stop};
+    if (!PyArg_UnpackTuple(args, "connect", 3, 3, &class, &socket, &timeout) ||
+        argument_seconds(timeout, "daemon_timeout", &options.daemon_timeout_ns) < 0)
+        return NULL;
+    if (given(socket) && !PyUnicode_FSConverter(socket, &path)) {
+        errors_wrap(EBADTYPE, "socket must be a path");
+        return NULL;
+    }
+    options.socket = path ? PyBytes_AS_STRING(path) : NULL;
+    tarena_client *client = NULL;
+    struct call call;
+    int status = call_begin(&call, NULL);
+    if (status == 0)
+        status = call_end(&call, tarena_connect(&options, &client));
+    Py_XDECREF(path);
+    if (status == 0)
+        return (PyObject *)handle_new(class, &client_type, &client_kind, client, NULL);
+    call_free(free_client, client);
+    return NULL;
+}
+
+/* Binds the arguments of a method whose first is a set's name, and returns that. */
+static const char *bind_set(const struct signature *signature, PyObject *const *args,
+                            Py_ssize_t count, PyObject *keywords, PyObject **values) {
+    if (arguments_bind(signature, args, count, keywords, values) < 0)
+        return NULL;
+    return argument_name(values[0], "the name");
+}
+
+static PyObject *client_put(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                            PyObject *keywords) {
+    return job_call(&put_on_client, self, args, count, keywords);
+}
+
+static PyObject *client_prepare_put(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                    PyObject *keywords) {
+    return job_defer(&put_on_client, self, args, count, keywords);
+}
+
+static PyObject *client_get_many(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                 PyObject *keywords) {
+    static const struct signature signature = {"get_many", 2, 2, {"name", "items", "dtype"}};
+    PyObject *values[MAX_PARAMETERS];
+    const char *set = bind_set(&signature, args, count, keywords, values);
+    return set ? get_many(self, set, values[1], values[2]) : NULL;
+}
+
+static PyObject *client_empty(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords) {
+    static const struct signature signature = {"empty", 2, 2, {"shape", "dtype"}};
+    PyObject *values[MAX_PARAMETERS];
+    if (arguments_bind(&signature, args, count, keywords, values) < 0)
+        return NULL;
+    int64_t shape[TARENA_MAX_DIMS];
+    int ndim = argument_shape(values[0], "shape", shape);
+    int dtype = ndim < 0 ? -1 : dtypes_from_required_argument(values[1]);
+    struct call call;
+    if (dtype < 0 || call_begin(&call, self) < 0)
+        return NULL;
+    tarena_buffer *buffer = NULL;
+    if (call_end(&call, tarena_empty(self->pointer, dtype, ndim, shape, &buffer)) == 0)
+        return buffer_to_array(buffer, BUFFER_EMPTY);
+    call_free(buffer_release, buffer);
+    return NULL;
+}
+
+static PyObject *client_exists(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    static const struct signature signature = {"exists", 1, 1, {"name"}};
+    PyObject *values[MAX_PARAMETERS];
+    const char *set = bind_set(&signature, args, count, keywords, values);
+    struct call call;
+    if (set == NULL || call_begin(&call, self) < 0)
+        return NULL;
+    int status = tarena_exists(self->pointer, set);
+    return call_end(&call, status) < 0 ? NULL : PyBool_FromLong(status);
+}
+
+static PyObject *published_set_entry(const tarena_list *list, size_t index) {
+    const struct tarena_set_info *set = tarena_list_set(list, index);
+    return set->versions > 0 ? listing_text(set->name) : Py_NewRef(Py_None);
+}
+
+static PyObject *client_keys(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords) {
+    static const struct signature signature = {"keys", 0, 1, {"prefix"}};
+    PyObject *values[MAX_PARAMETERS];
+    if (arguments_bind(&signature, args, count, keywords, values) < 0)
+        return NULL;
+    const char *prefix = given(values[0]) ? argument_name(values[0], "the prefix") : "";
+    struct call call;
+    if (prefix == NULL || call_begin(&call, self) < 0)
+        return NULL;
+    tarena_list *list = NULL;
+    int status = tarena_list_sets(self->pointer, prefix, &list);
+    return listing_end(&call, status, list, published_set_entry);
+}
+
+static PyObject *published_version_entry(const tarena_list *list, size_t index) {
+    return put_version_or_none(tarena_list_version(list, index)->version);
+}
+
+static PyObject *client_versions(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                                 PyObject *keywords) {
+    static const struct signature signature = {"versions", 1, 1, {"name"}};
+    PyObject *values[MAX_PARAMETERS];
+    const char *set = bind_set(&signature, args, count, keywords, values);
+    struct call call;
+    if (set == NULL || call_begin(&call, self) < 0)
+        return NULL;
+    tarena_list *list = NULL;
+    int status = tarena_list_versions(self->pointer, set, &list);
+    return listing_end(&call, status, list, published_version_entry);
+}
+
+static PyObject *client_delete(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    static const struct signature signature = {"delete", 1, 2, {"name", "version"}};
+    PyObject *values[MAX_PARAMETERS];
+    const char *set = bind_set(&signature, args, count, keywords, values);
+    int64_t version = 0;
+    struct call call;
+    if (set == NULL || argument_integer(values[1], "version", 1, INT64_MAX, &version) < 0 ||
+        call_begin(&call, self) < 0 ||
+        call_end(&call, tarena_delete(self->pointer, set, (uint64_t)version)) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *client_stats(struct handle *self, PyObject *Py_UNUSED(unused)) {
+    struct call call;
+    if (call_begin(&call, self) < 0)
+        return NULL;
+    char *json = NULL;
+    PyObject *text =
+        call_end(&call, tarena_stats(self->pointer, &json)) < 0 ? NULL : listing_text(json);
+    free(json);
+    return text;
+}
+
+static PyMethodDef client_methods[] = {
+    {"put", METHOD(client_put), METH_NAMED,
+     "put($self, name, data, *, shape=None, offset=None, dtype=None, step=None, rank=0, world=1, "
+     "run=None, keep=None, expiry=None)\n--\n\n"
+     "Publishes a set of one tensor, or this rank's box of it.\n"
+     "Returns the version, or None while other ranks are missing."},
+    {"get_many", METHOD(client_get_many), METH_NAMED,
+     "get_many($self, name, items, *, dtype=None)\n--\n\n"
+     "Reader.get_many() on the newest version of the set."},
+    {"empty", METHOD(client_empty), METH_NAMED,
+     "empty($self, shape, dtype)\n--\n\n"
+     "An uninitialised array in the arena. The daemon does the copying to and from it."},
+    {"exists", METHOD(client_exists), METH_NAMED,
+     "exists($self, name)\n--\n\nWhether the set has a published version."},
+    {"keys", METHOD(client_keys), METH_NAMED,
+     "keys($self, prefix='')\n--\n\nThe sets with this prefix and a published version, sorted."},
+    {"versions", METHOD(client_versions), METH_NAMED,
+     "versions($self, name)\n--\n\nThe numbers of a set's published versions, oldest first."},
+    {"delete", METHOD(client_delete), METH_NAMED,
+     "delete($self, name, version=None)\n--\n\n"
+     "Removes a set, or one version. Readers and views keep what they have."},
+    {"_prepare_put", METHOD(client_prepare_put), METH_NAMED, NULL},
+    {"_write", writer_open, METH_VARARGS, NULL},
+    {"_read", reader_open, METH_VARARGS, NULL},
+    {"_stats", METHOD(client_stats), METH_NOARGS, NULL},
+    {"_close", handle_close_method, METH_NOARGS, NULL},
+    {0},
+};
+
+PyTypeObject client_type = {
+    TYPE_HEAD,
+    .tp_name = "tarena._native.Client",
+    .tp_base = &source_type,
+    .tp_basicsize = sizeof(struct handle),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_methods = client_methods,
+};

@@ -1,0 +1,241 @@
+#include "shm/python/native/get.h"
+
+#include "shm/python/native/arguments.h"
+#include "shm/python/native/buffer.h"
+#include "shm/python/native/dtypes.h"
+#include "shm/python/native/errors.h"
+#include "shm/python/native/items.h"
+#include "shm/python/native/job.h"
+#include "shm/python/native/operand.h"
+#include "shm/python/native/region.h"
+
+/* The order of get()'s parameters, and of an item's fields. */
+enum field {
+    NAME,
+    REGION,
+    OUT,
+    DTYPE,
+    FIELDS
+};
+
+void get_close_reader(void *reader) {
+    tarena_reader_close(reader);
+}
+
+static int allocate_items(struct job *job, size_t count) {
+    job->count = count;
+    job->get.items = scratch_take(&job->scratch, count, sizeof(struct tarena_get_item));
+    job->get.results = scratch_take(&job->scratch, count, sizeof(PyObject *));
+    return job->get.items && job->get.results ? 0 : -1;
+}
+
+static int prepare_item(struct job *job, size_t index, PyObject *const *fields, int dtype) {
+    struct tarena_get_item *item = &job->get.items[index];
+    *item = (struct tarena_get_item){.size = sizeof(*item)};
+    job->get.results[index] = given(fields[OUT]) ? fields[OUT] : NULL;
+    item->name = argument_name(fields[NAME], "the name");
+    if (item->name == NULL || region_parse(fields[REGION], &job->scratch, item) < 0)
+        return -1;
+    if (given(fields[DTYPE]))
+        dtype = dtypes_from_argument(fields[DTYPE]);
+    if (dtype < 0)
+        return -1;
+    item->flags = dtype ? TARENA_CAST : 0;
+    item->destination.dtype = dtype;
+    if (!given(fields[OUT]))
+        return 0;
+    if (operand_import(fields[OUT], OPERAND_DESTINATION | job_operand_flags(job), 0, &job->scratch,
+                       &item->destination) < 0)
+        return -1;
+    if (dtype != 0 && dtype != item->destination.dtype)
+        return FAIL(EINVAL, "dtype is %s, but out is %s; they must be the same",
+                    tarena_dtype_name(dtype), tarena_dtype_name(item->destination.dtype));
+    return 0;
+}
+
+static int prepare_single(struct job *job, PyObject *const *fields) {
+    if (allocate_items(job, 1) < 0 || prepare_item(job, 0, fields, 0) < 0)
+        return -1;
+    if (job->handle->client == NULL) {
+        job->set = job->get.items[0].name;
+        job->get.items[0].name = NULL;
+    }
+    return 0;
+}
+
+static int make_result(struct job *job, size_t index, const struct tarena_tensor_info *info) {
+    struct tarena_array *destination = &job->get.items[index].destination;
+    int32_t dtype = destination->dtype ? destination->dtype : info->dtype;
+    PyArray_Descr *descr = dtypes_to_numpy(dtype);
+    if (descr == NULL)
+        return -1;
+    PyObject *result =
+        scratch_own(&job->scratch, PyArray_NewFromDescr(&PyArray_Type, descr, info->ndim,
+                                                        info->shape, NULL, NULL, 0, NULL));
+    if (result == NULL)
+        return -1;
+    job->get.results[index] = result;
+    *destination = (struct tarena_array){PyArray_DATA((PyArrayObject *)result), dtype, info->ndim,
+                                         info->shape, NULL};
+    return 0;
+}
+
+/* Holds one version from learning the shapes to the end of the copy. */
+static int run_into_new_arrays(struct job *job) {
+    struct call call;
+    if (call_begin_cancellable(&call, job->handle, job->cancelled) < 0)
+        return -1;
+    tarena_reader *own_reader = NULL;
+    tarena_list *infos = NULL;
+    int status = job->set ? tarena_read(job->handle->pointer, job->set, NULL, &own_reader) : 0;
+    tarena_reader *reader = job->set ? own_reader : job->handle->pointer;
+    if (status == 0)
+        status = tarena_reader_describe(reader, job->get.items, job->count, &infos);
+    status = call_end(&call, status);
+
+    for (size_t i = 0; i < job->count && status == 0; i++) {
+        if (job->get.results[i] == NULL)
+            status = make_result(job, i, tarena_list_tensor(infos, i));
+    }
+    /* This fails if the handle was closed, and so perhaps freed, in between. */
+    if (status == 0)
+        status = call_begin_cancellable(&call, job->handle, job->cancelled);
+    if (status == 0)
+        status = call_end(&call, tarena_reader_get(reader, job->get.items, job->count));
+    tarena_list_free(infos);
+    call_free(get_close_reader, own_reader);
+    return status;
+}
+
+static int run_items(struct job *job) {
+    for (size_t i = 0; i < job->count; i++) {
+        if (job->get.results[i] == NULL)
+            return run_into_new_arrays(job);
+    }
+    struct call call;
+    if (call_begin_cancellable(&call, job->handle, job->cancelled) < 0)
+        return -1;
+    void *source = job->handle->pointer;
+    return call_end(&call, job->set ? tarena_get(source, job->set, job->get.items, job->count, NULL)
+                                    : tarena_reader_get(source, job->get.items, job->count));
+}
+
+static PyObject *collect_results(const struct job *job, const struct items *items) {
+    PyObject *results = items->values ? PyDict_New() : PyList_New((Py_ssize_t)job->count);
+    for (size_t i = 0; results != NULL && i < job->count; i++) {
+        PyObject *result = job->get.results[i];
+        if (items->values == NULL)
+            PyList_SET_ITEM(results, (Py_ssize_t)i, Py_NewRef(result));
+        else if (PyDict_SetItem(results, PyList_GET_ITEM(items->entries, i), result) < 0)
+            Py_CLEAR(results);
+    }
+    return results;
+}
+
+static int prepare_many(struct job *job, const struct items *items, int dtype) {
+    if (dtype < 0 || allocate_items(job, items->count) < 0)
+        return -1;
+    for (size_t i = 0; i < items->count; i++) {
+        PyObject *fields[MAX_ITEM_FIELDS];
+        if (items_fields(items, i, fields) < 0)
+            return -1;
+        if (prepare_item(job, i, fields, dtype) < 0) {
+            errors_name_item(fields[NAME]);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+PyObject *get_many(PyObject *handle, const char *set, PyObject *items, PyObject *dtype) {
+    static const struct item_form form = {"(name, region, out, dtype)", 1, FIELDS, OUT};
+    struct job job;
+    job_init(&job, handle);
+    job.set = set;
+    struct items copy;
+    PyObject *results = NULL;
+    if (items_open(&copy, &form, items, &job.scratch) == 0 &&
+        prepare_many(&job, &copy, dtypes_from_argument(dtype)) == 0 && run_items(&job) == 0)
+        results = collect_results(&job, &copy);
+    scratch_clear(&job.scratch);
+    return results;
+}
+
+static int prepare_get(struct job *job, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords) {
+    static const struct signature signature = {"get", 1, 2, {"name", "region", "out", "dtype"}};
+    PyObject *values[MAX_PARAMETERS];
+    if (arguments_bind(&signature, args, count, keywords, values) < 0)
+        return -1;
+    return prepare_single(job, values);
+}
+
+static PyObject *run_get(struct job *job) {
+    return run_items(job) < 0 ? NULL : Py_NewRef(job->get.results[0]);
+}
+
+static int prepare_view(struct job *job, PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords) {
+    static const struct signature signature = {"view", 1, 2, {"name", "region"}};
+    PyObject *values[MAX_PARAMETERS];
+    if (arguments_bind(&signature, args, count, keywords, values) < 0)
+        return -1;
+    return prepare_single(job, values);
+}
+
+static PyObject *run_view(struct job *job) {
+    struct call call;
+    if (call_begin(&call, job->handle) < 0)
+        return NULL;
+    void *source = job->handle->pointer;
+    tarena_reader *own_reader = NULL;
+    tarena_buffer *view = NULL;
+    int status = job->set ? tarena_read(source, job->set, NULL, &own_reader) : 0;
+    if (status == 0)
+        status = tarena_reader_view(job->set ? own_reader : source, job->get.items, &view);
+    status = call_end(&call, status);
+    call_free(get_close_reader, own_reader);
+    if (status == 0)
+        return buffer_to_array(view, BUFFER_VIEW);
+    call_free(buffer_release, view);
+    return NULL;
+}
+
+static const struct job_method get_method = {prepare_get, run_get};
+static const struct job_method view_method = {prepare_view, run_view};
+
+static PyObject *source_get(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                            PyObject *keywords) {
+    return job_call(&get_method, self, args, count, keywords);
+}
+
+static PyObject *source_prepare_get(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                    PyObject *keywords) {
+    return job_defer(&get_method, self, args, count, keywords);
+}
+
+static PyObject *source_view(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords) {
+    return job_call(&view_method, self, args, count, keywords);
+}
+
+static PyMethodDef source_methods[] = {
+    {"get", METHOD(source_get), METH_NAMED,
+     "get($self, name, region=..., *, out=None, dtype=None)\n--\n\n"
+     "Copies a region, such as np.s_[2:6, ::2], into `out` or a new array, and returns that.\n"
+     "Only `dtype` makes it cast."},
+    {"view", METHOD(source_view), METH_NAMED,
+     "view($self, name, region=...)\n--\n\n"
+     "Maps a region of one shard as a read-only array. It raises rather than copy."},
+    {"_prepare_get", METHOD(source_prepare_get), METH_NAMED, NULL},
+    {0},
+};
+
+PyTypeObject source_type = {
+    TYPE_HEAD,
+    .tp_name = "tarena._native._Source",
+    .tp_basicsize = sizeof(struct handle),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = handle_dealloc,
+    .tp_methods = source_methods,
+};

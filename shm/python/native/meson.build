@@ -1,0 +1,22 @@
+native_sources = files(
+  'arguments.c',
+  'buffer.c',
+  'client.c',
+  'dlpack.c',
+  'dtypes.c',
+  'errors.c',
+  'get.c',
+  'handle.c',
+  'items.c',
+  'job.c',
+  'listing.c',
+  'module.c',
+  'operand.c',
+  'put.c',
+  'reader.c',
+  'region.c',
+  'scratch.c',
+  'torch.c',
+  'writer.c',
+)
+native_exports = meson.current_source_dir() / 'exports.map'

@@ -1,0 +1,68 @@
+"""Publish sharded tensors to a shared-memory arena, and read any slice of them.
+
+with tarena.serve(arena="1GiB") as server, tarena.connect(server.socket) as client:
+    client.put("w", array)
+    client.get("w", np.s_[2:6, 1:5])
+"""
+
+from . import _exit, _native
+from ._client import Client, Reader, Writer, connect
+from ._errors import (
+    AccessError,
+    ArenaFullError,
+    ArgumentError,
+    ArgumentTypeError,
+    CancelledError,
+    ClosedError,
+    DaemonConnectionError,
+    DaemonWarning,
+    Error,
+    NotFoundError,
+    NotViewableError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    StartupError,
+    TimedOutError,
+    VersionFailedError,
+)
+from ._future import Future
+from ._server import Server, serve
+from ._types import GetItem, PutItem, ShardInfo, TensorInfo
+
+__version__: str = _native.release
+
+__all__ = [
+    "AccessError",
+    "ArenaFullError",
+    "ArgumentError",
+    "ArgumentTypeError",
+    "CancelledError",
+    "Client",
+    "ClosedError",
+    "DaemonConnectionError",
+    "DaemonWarning",
+    "Error",
+    "Future",
+    "GetItem",
+    "NotFoundError",
+    "NotViewableError",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "PutItem",
+    "Reader",
+    "Server",
+    "ShardInfo",
+    "StartupError",
+    "TensorInfo",
+    "TimedOutError",
+    "VersionFailedError",
+    "Writer",
+    "connect",
+    "serve",
+]
+
+# Tracebacks and pickles name the public path, so that the private modules can move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+
+_exit.install()

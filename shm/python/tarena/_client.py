@@ -1,0 +1,182 @@
+"""Clients, writers and readers. The calls whose cost matters are inherited from the extension."""
+
+import json
+import os
+from types import TracebackType
+from typing import Any
+
+from . import _native
+from ._errors import Error
+from ._future import Future, Runner
+from ._types import DType, Region, Shape, ShardInfo, Tensor, TensorInfo
+
+
+class Writer(_native.Writer):
+    """One rank's part in a pending version. Client.write() makes one.
+
+    Leaving a `with` block commits, and an exception in it aborts. wait() works afterwards.
+    """
+
+    __slots__ = ()
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._finished:
+            return
+        if error is None:
+            self.commit()
+            return
+        try:
+            self.abort(f"{type(error).__name__}: {error}".removesuffix(": "))
+        except Error:
+            return  # the version has failed already, and the first exception says more
+
+
+class Reader(_native.Reader):
+    """A hold on one published version. Client.read() makes one."""
+
+    __slots__ = ("_runner",)
+    _runner: Runner
+
+    def info(self, name: str) -> TensorInfo:
+        """The dtype and global shape of a tensor."""
+        return TensorInfo(name, *self._info(name))
+
+    def shards(self, name: str) -> list[ShardInfo]:
+        """The boxes in which a tensor is stored."""
+        return [ShardInfo(*fields) for fields in self._shards(name)]
+
+    def get_async(
+        self,
+        name: str,
+        region: Region = ...,
+        *,
+        out: Tensor | None = None,
+        dtype: DType | None = None,
+    ) -> Future[Any]:
+        """Starts get(). It goes on even if the reader is closed."""
+        return self._runner.submit("get", self._prepare_get(name, region, out=out, dtype=dtype))
+
+    def __enter__(self) -> "Reader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Client(_native.Client):
+    """A connection to a daemon, for any number of threads. connect() makes one."""
+
+    __slots__ = ("_runner",)
+    _runner: Runner
+
+    def write(
+        self,
+        name: str,
+        *,
+        step: int | None = None,
+        rank: int = 0,
+        world: int = 1,
+        run: str | None = None,
+        keep: int | None = None,
+        expiry: float | None = None,
+    ) -> Writer:
+        """Joins the pending version of (name, run, step), or starts it."""
+        return self._write(Writer, name, step, rank, world, run, keep, expiry)
+
+    def read(
+        self,
+        name: str,
+        *,
+        version: int | None = None,
+        step: int | None = None,
+        after: int | None = None,
+        timeout: float | None = None,
+    ) -> Reader:
+        """Holds the newest version that meets every condition given.
+
+        With no timeout this waits for ever if `after` is given, and otherwise does not wait.
+        """
+        reader = self._read(Reader, name, version, step, after, timeout)
+        reader._runner = self._runner
+        return reader
+
+    def get_async(
+        self,
+        name: str,
+        region: Region = ...,
+        *,
+        out: Tensor | None = None,
+        dtype: DType | None = None,
+    ) -> Future[Any]:
+        """Starts get(). Leave `out` alone until the future is done."""
+        return self._runner.submit("get", self._prepare_get(name, region, out=out, dtype=dtype))
+
+    def put_async(
+        self,
+        name: str,
+        data: Tensor,
+        *,
+        shape: Shape | None = None,
+        offset: Shape | None = None,
+        dtype: DType | None = None,
+        step: int | None = None,
+        rank: int = 0,
+        world: int = 1,
+        run: str | None = None,
+        keep: int | None = None,
+        expiry: float | None = None,
+    ) -> Future[int | None]:
+        """Starts put(), after this client's earlier ones. Leave `data` alone until it is done."""
+        request = self._prepare_put(
+            name,
+            data,
+            shape=shape,
+            offset=offset,
+            dtype=dtype,
+            step=step,
+            rank=rank,
+            world=world,
+            run=run,
+            keep=keep,
+            expiry=expiry,
+        )
+        return self._runner.submit("put", request)
+
+    def stats(self) -> dict[str, Any]:
+        """The daemon's figures, as `tarena --json stats` gives them."""
+        stats: dict[str, Any] = json.loads(self._stats())
+        return stats
+
+    def close(self) -> None:
+        """Ends calls in progress, cancels futures and closes readers and writers.
+
+        Views and other arrays in the arena stay good.
+        """
+        self._close()
+        self._runner.cancel_all()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def connect(
+    socket: str | os.PathLike[str] | None = None, *, daemon_timeout: float | None = None
+) -> Client:
+    """Attaches to the daemon at `socket`, or at $TARENA_SOCKET, or else to the system service.
+
+    A call gives up when the daemon shows no sign of life for `daemon_timeout` seconds (30).
+    """
+    client = _native.connect(Client, socket, daemon_timeout)
+    client._runner = Runner()
+    return client

@@ -1,0 +1,100 @@
+"""The exceptions, and which status of the C library gives which."""
+
+import concurrent.futures
+import errno
+
+
+class Error(Exception):
+    """The base of every exception that tarena raises."""
+
+    def __str__(self) -> str:
+        # KeyError would put the message in quotes.
+        return Exception.__str__(self)
+
+
+class NotFoundError(Error, KeyError):
+    """No such set, version, tensor or blob."""
+
+
+class ArgumentError(Error, ValueError):
+    """A bad argument, such as a destination of another shape, or a limit that was passed."""
+
+
+class ArgumentTypeError(ArgumentError, TypeError):
+    """An argument of a type or a dtype that tarena cannot use."""
+
+
+class OutOfRangeError(Error, IndexError):
+    """A slice or a shard reaches outside its tensor."""
+
+
+class NotViewableError(Error, ValueError):
+    """The region cannot be mapped as one array; get() can copy it."""
+
+
+class VersionFailedError(Error, ValueError):
+    """The pending version failed. The message says why, and the step can be tried again."""
+
+
+class ClosedError(Error, ValueError):
+    """The object was closed, or belongs to the process that this one was forked from."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """This process or the daemon cannot allocate what the call needs."""
+
+
+class ArenaFullError(OutOfMemoryError):
+    """The arena has no room. The message says who pins it."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """A timeout passed."""
+
+
+class CancelledError(Error, concurrent.futures.CancelledError):
+    """The future was cancelled."""
+
+
+class AccessError(Error, PermissionError):
+    """This user may not attach, or may only read."""
+
+
+class DaemonConnectionError(Error, ConnectionError):
+    """There is no daemon, it went away, or it turned this client away."""
+
+
+class StartupError(Error, RuntimeError):
+    """A private daemon did not start."""
+
+
+class DaemonWarning(RuntimeWarning):
+    """A private daemon started, but warned of something, such as a lack of huge pages."""
+
+
+_BY_ERRNO: dict[int, type[Error]] = {
+    errno.ENOENT: NotFoundError,
+    errno.EINVAL: ArgumentError,
+    errno.EOVERFLOW: ArgumentError,
+    errno.E2BIG: ArgumentError,
+    errno.EEXIST: ArgumentError,
+    errno.EPROTOTYPE: ArgumentTypeError,  # only from the extension itself
+    errno.ERANGE: OutOfRangeError,
+    errno.ENOTSUP: NotViewableError,
+    errno.ESTALE: VersionFailedError,
+    errno.EBADF: ClosedError,
+    errno.ENOMEM: OutOfMemoryError,
+    errno.ENOSPC: ArenaFullError,
+    errno.ETIMEDOUT: TimedOutError,
+    errno.ECANCELED: CancelledError,
+    errno.EACCES: AccessError,
+    errno.ECONNREFUSED: DaemonConnectionError,
+    errno.ECONNRESET: DaemonConnectionError,
+    errno.EPROTO: DaemonConnectionError,
+    errno.EUSERS: DaemonConnectionError,
+}
+
+
+def class_for(code: int) -> type[Error]:
+    """The exception for a positive errno. The extension calls this."""
+    return _BY_ERRNO.get(code, Error)
