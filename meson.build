@@ -24,3 +24,7 @@ includes = include_directories('.', 'include')
 threads = dependency('threads')
 
 subdir('shm')
+
+if get_option('tests').allowed()
+  subdir('tests')
+endif

@@ -1,0 +1,5 @@
+cmocka_dep = dependency('cmocka', required: get_option('tests'))
+
+if cmocka_dep.found()
+  subdir('unit')
+endif
