@@ -14,8 +14,8 @@
 #include "shm/kernels/variants.h"
 #include "shm/layout/dtype.h"
 
-/* Up to here there is nothing to prefetch, and memcpy wakes no wide vector unit. */
-#define SMALL_BYTES 2048
+/* Up to here, prefetching wins back less than planning costs. */
+#define SMALL_BYTES 8192
 /* A smaller output may well be in the cache still when its reader comes to it. */
 #define STREAM_FROM_REQUEST_BYTES (4 * MIB)
 /* A shorter row that is not made of whole cache lines has too few of them to stream. */
