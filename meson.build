@@ -24,6 +24,7 @@ includes = include_directories('.', 'include')
 threads = dependency('threads')
 
 subdir('shm')
+subdir('dataplane')
 
 if get_option('tests').allowed()
   subdir('tests')

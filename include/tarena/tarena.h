@@ -135,7 +135,8 @@ struct tarena_connect_options {
     /* How long the daemon may show no sign of life before a call gives up. 0: 30 seconds. */
     int64_t daemon_timeout_ns;
     /* If set, the calling thread runs this about every 50 ms of any wait or copy, and after a
-     * signal. A result other than 0 ends the call with -EINTR. */
+     * signal. A result other than 0 ends the call with -EINTR, unless it is already as good as
+     * done. Calls that free a handle do not run it, and none does after tarena_disconnect(). */
     int (*should_stop)(void *context);
     void *context;
 };
@@ -190,11 +191,12 @@ struct tarena_put_item {
     const int64_t *shape;  /* of the whole tensor, with source.ndim entries. NULL: the source's */
     const int64_t *offset; /* of the box in the tensor. NULL: zeros */
     int32_t dtype;         /* cast to this while storing. 0: the source's */
-    uint32_t flags;        /* TARENA_COPY_IN_LIBRARY */
+    uint32_t flags;        /* TARENA_COPY_IN_LIBRARY, TARENA_NO_ZEROING */
 };
 
 #define TARENA_CAST 0x1U            /* get items: the destination may have another dtype */
 #define TARENA_COPY_IN_LIBRARY 0x2U /* copy on the calling thread even for an arena buffer */
+#define TARENA_NO_ZEROING 0x4U      /* reservations: the caller is sure to write every byte */
 
 /* Joins the pending version of (set, run, step), or starts it. NULL options: a lone writer. */
 int tarena_write(tarena_client *client, const char *set, const struct tarena_write_options *options,
@@ -204,7 +206,7 @@ int tarena_write(tarena_client *client, const char *set, const struct tarena_wri
  * A shape or dtype that disagrees with an earlier put of that tensor fails the version. */
 int tarena_writer_put(tarena_writer *writer, const struct tarena_put_item *items, size_t count);
 
-/* Adds a box that the caller fills in place, completely, before the commit. Of item->source only
+/* Adds a box of zeros that the caller fills in place before the commit. Of item->source only
  * dtype, ndim and shape are used. Commit or abort makes the buffer read-only; it still has to be
  * released, which may also happen before. */
 int tarena_writer_reserve(tarena_writer *writer, const struct tarena_put_item *item,

@@ -1,6 +1,8 @@
 /* A failure's cause, carried to whoever can report it. */
 #pragma once
 
+#include <errno.h>
+
 /* Room for two names of the longest kind and the words around them. */
 #define ERROR_MESSAGE_BYTES 3072
 
@@ -20,6 +22,9 @@ void error_append(struct error *error, const char *format, ...)
 
 /* Sets the message and gives -code. A macro, so that analysers see that the result is negative. */
 #define error_set(error, code, ...) (error_format((error), __VA_ARGS__), -(code))
+
+#define error_out_of_memory(error) \
+    error_set(error, ENOMEM, "%s is out of memory", program_invocation_short_name)
 
 /* For a failed system call: appends errno's text, and gives -errno. */
 int error_from_errno(struct error *error, const char *format, ...)

@@ -27,3 +27,13 @@ static inline void cpu_relax(void) {
     __asm__ volatile("yield");
 #endif
 }
+
+/* Orders earlier stores before later loads. */
+static inline void full_barrier(void) {
+#if defined(__x86_64__)
+    /* Cheaper than mfence. */
+    __asm__ volatile("lock addl $0, -4(%%rsp)" : : : "memory", "cc");
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}

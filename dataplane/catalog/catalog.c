@@ -1,0 +1,186 @@
+#include "dataplane/catalog/catalog.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "dataplane/catalog/hash.h"
+
+static int compare_sets(const struct set *left, const struct set *right) {
+    int order = memcmp(left->name.data, right->name.data, MIN(left->name.size, right->name.size));
+    return order != 0 ? order
+                      : (left->name.size > right->name.size) - (left->name.size < right->name.size);
+}
+
+// NOLINTNEXTLINE: libbsd's code
+RB_GENERATE_INTERNAL(set_order, set, order, compare_sets, __attribute__((unused)) static)
+
+void catalog_init(struct catalog *catalog, struct arena *arena, uint64_t last_number) {
+    *catalog = (struct catalog){.arena = arena, .last_number = last_number};
+    TAILQ_INIT(&catalog->unreachable);
+}
+
+void catalog_destroy(struct catalog *catalog) {
+    while (!RB_EMPTY(&catalog->in_order)) {
+        struct set *set = RB_ROOT(&catalog->in_order);
+        catalog_drop(catalog, set->newest ? set->newest : TAILQ_FIRST(&set->pending));
+    }
+    catalog_sweep(catalog, INT64_MAX);
+    table_free(&catalog->by_name);
+}
+
+static struct text key_of_set(const void *set) {
+    return ((const struct set *)set)->name;
+}
+
+struct set *catalog_find(const struct catalog *catalog, struct text name) {
+    return table_find(&catalog->by_name, hash_text(name), name, key_of_set);
+}
+
+struct set *catalog_seek(struct catalog *catalog, struct text name) {
+    struct set key = {.name = name};
+    return RB_NFIND(set_order, &catalog->in_order, &key);
+}
+
+struct set *catalog_next(struct set *set) {
+    return RB_NEXT(set_order, NULL, set);
+}
+
+static int add_set(struct catalog *catalog, struct text name, struct set **out,
+                   struct error *error) {
+    if (catalog->by_name.count == TARENA_MAX_SETS)
+        return error_set(error, E2BIG, "a daemon holds at most %d sets", TARENA_MAX_SETS);
+    struct set *set = malloc(sizeof *set + name.size);
+    if (!set || !table_insert(&catalog->by_name, hash_text(name), set)) {
+        free(set);
+        return error_out_of_memory(error);
+    }
+    *set = (struct set){.name = text_copy((char *)(set + 1), name), .keep = DEFAULT_KEEP};
+    TAILQ_INIT(&set->published);
+    TAILQ_INIT(&set->pending);
+    RB_INSERT(set_order, &catalog->in_order, set);
+    *out = set;
+    return 0;
+}
+
+static int apply_begin(struct catalog *catalog, struct record *record, struct error *error) {
+    struct text name = record->begin.set;
+    struct set *set = catalog_find(catalog, name);
+    if (set && set->pending_count == TARENA_MAX_VERSIONS)
+        return error_set(error, E2BIG, "set \"%.*s\" already has %d pending versions",
+                         TEXT_ARGS(name), TARENA_MAX_VERSIONS);
+    struct version *version = malloc(sizeof *version + name.size + record->begin.run.size);
+    if (!version)
+        return error_out_of_memory(error);
+    int status = set ? 0 : add_set(catalog, name, &set, error);
+    if (status < 0) {
+        free(version);
+        return status;
+    }
+    char *texts = (char *)(version + 1);
+    *version = (struct version){.set = set,
+                                .set_name = text_copy(texts, name),
+                                .run = text_copy(texts + name.size, record->begin.run),
+                                .step = record->begin.step,
+                                .has_step = record->begin.has_step,
+                                .world = record->begin.world,
+                                .time_unix_ns = record->begin.time_unix_ns};
+    TAILQ_INSERT_TAIL(&set->pending, version, link);
+    set->pending_count++;
+    catalog->pending++;
+    record->version = version;
+    return 0;
+}
+
+static void leave_pending(struct catalog *catalog, struct version *version) {
+    TAILQ_REMOVE(&version->set->pending, version, link);
+    version->set->pending_count--;
+    catalog->pending--;
+}
+
+static void apply_publish(struct catalog *catalog, const struct record *record) {
+    struct version *version = record->version;
+    struct set *set = version->set;
+    leave_pending(catalog, version);
+    version->number = catalog->last_number = record->publish.number;
+    version->time_unix_ns = record->publish.time_unix_ns;
+    TAILQ_INSERT_TAIL(&set->published, version, link);
+    set->newest = version;
+    set->published_count++;
+    if (record->publish.keep > 0)
+        set->keep = record->publish.keep;
+    catalog->versions++;
+    catalog->tensors += version_count(version, ENTRY_TENSOR);
+    catalog->shards += version->shards;
+}
+
+static void apply_drop(struct catalog *catalog, struct version *version) {
+    struct set *set = version->set;
+    if (version->number == 0) {
+        leave_pending(catalog, version);
+    } else {
+        TAILQ_REMOVE(&set->published, version, link);
+        set->newest = TAILQ_LAST(&set->published, version_list);
+        set->published_count--;
+        catalog->versions--;
+        catalog->tensors -= version_count(version, ENTRY_TENSOR);
+        catalog->shards -= version->shards;
+    }
+    version->set = NULL;
+    if (version->holds == 0)
+        TAILQ_INSERT_TAIL(&catalog->unreachable, version, link);
+    if (set->published_count + set->pending_count == 0) {
+        table_remove(&catalog->by_name, hash_text(set->name), set);
+        RB_REMOVE(set_order, &catalog->in_order, set);
+        free(set);
+    }
+}
+
+int catalog_apply(struct catalog *catalog, struct record *record, struct error *error) {
+    switch (record->type) {
+    case RECORD_BEGIN:
+        return apply_begin(catalog, record, error);
+    case RECORD_SHARD:
+        return version_add_shard(record->version, record->shard.spec, record->shard.rank,
+                                 record->shard.extent, record->shard.offset_bytes, error);
+    case RECORD_SEAL:
+        return version_seal_tensor(record->version, record->seal.tensor, catalog->arena, error);
+    case RECORD_PUBLISH:
+        apply_publish(catalog, record);
+        break;
+    case RECORD_DROP:
+        apply_drop(catalog, record->version);
+        break;
+    }
+    return 0;
+}
+
+void catalog_drop(struct catalog *catalog, struct version *version) {
+    struct record record = {.type = RECORD_DROP, .version = version};
+    catalog_apply(catalog, &record, NULL);
+}
+
+void catalog_trim(struct catalog *catalog, struct set *set) {
+    struct version *version = TAILQ_FIRST(&set->published);
+    for (int64_t excess = (int64_t)set->published_count - set->keep; excess > 0; excess--) {
+        struct version *newer = TAILQ_NEXT(version, link);
+        if (version->holds == 0)
+            catalog_drop(catalog, version);
+        version = newer;
+    }
+}
+
+void catalog_last_hold_gone(struct catalog *catalog, struct version *version) {
+    if (version->set)
+        catalog_trim(catalog, version->set);
+    else
+        TAILQ_INSERT_TAIL(&catalog->unreachable, version, link);
+}
+
+void catalog_sweep(struct catalog *catalog, int64_t budget) {
+    while (catalog_needs_sweep(catalog) && budget-- > 0) {
+        struct version *version = TAILQ_FIRST(&catalog->unreachable);
+        TAILQ_REMOVE(&catalog->unreachable, version, link);
+        if (!version_dismantle(version, catalog->arena, &budget))
+            TAILQ_INSERT_HEAD(&catalog->unreachable, version, link);
+    }
+}

@@ -1,0 +1,99 @@
+/* A version, and the tensors and shards in it. Only catalog_apply() changes one. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "dataplane/arena/arena.h"
+#include "shm/base/pool.h"
+#include "shm/base/table.h"
+#include "shm/layout/shard_index.h"
+
+/* A box of a tensor, row-major at an offset in an extent. */
+struct shard {
+    struct extent *extent;
+    uint64_t offset_bytes;
+    struct shard *next;
+    uint32_t rank;
+    struct span box[];
+};
+
+/* The name follows the shape. */
+struct tensor {
+    struct shard *shards;      /* newest first */
+    struct shard_index *index; /* once sealed; NULL if one shard is the whole, or there is none */
+    struct tensor *next;
+    uint32_t shard_count;
+    uint16_t name_bytes;
+    uint8_t dtype;
+    uint8_t ndim;
+    int64_t shape[];
+};
+
+/* Each kind has names of its own. */
+enum entry_kind {
+    ENTRY_TENSOR,
+    ENTRY_BLOB, /* kept as a tensor of uint8 */
+    ENTRY_KINDS,
+};
+
+struct entries {
+    struct table by_name;
+    struct tensor *first;
+    struct tensor *last;
+};
+
+struct version {
+    struct entries entries[ENTRY_KINDS];
+    uint32_t holds;
+    uint32_t world;
+    struct set *set; /* NULL once dropped */
+    uint64_t number; /* 0 while pending */
+    int64_t step;
+    bool has_step;
+    struct text set_name;
+    struct text run;
+    int64_t time_unix_ns;
+    uint64_t shards;
+    uint64_t size_bytes;
+    TAILQ_ENTRY(version) link;
+    struct pool pool;
+};
+
+/* What a writer says of one box. */
+struct shard_spec {
+    enum entry_kind kind;
+    struct text name;
+    int32_t dtype;
+    int32_t ndim;
+    int64_t shape[TARENA_MAX_DIMS];
+    struct span box[TARENA_MAX_DIMS];
+};
+
+static inline struct text tensor_name(const struct tensor *tensor) {
+    return (struct text){(const char *)(tensor->shape + tensor->ndim), tensor->name_bytes};
+}
+
+static inline const struct shard *shard_of_cell(const struct shard_cell *cell) {
+    return CONTAINER_OF(cell->box, const struct shard, box);
+}
+
+static inline uint32_t version_count(const struct version *version, enum entry_kind kind) {
+    return version->entries[kind].by_name.count;
+}
+
+struct tensor *version_find(const struct version *version, enum entry_kind kind, struct text name);
+
+uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard);
+
+/* ---- For catalog.c ---- */
+
+/* An empty box has no extent, and only declares its tensor. */
+int version_add_shard(struct version *version, const struct shard_spec *spec, uint32_t rank,
+                      struct extent *extent, uint64_t offset_bytes, struct error *error);
+
+/* Checks that the shards cover the tensor, indexes them, and lets go of those that others cover. */
+int version_seal_tensor(struct version *version, struct tensor *tensor, struct arena *arena,
+                        struct error *error);
+
+/* Lets go of shards until the budget is spent. True once the version itself has been freed. */
+bool version_dismantle(struct version *version, struct arena *arena, int64_t *budget);

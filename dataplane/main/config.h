@@ -1,0 +1,32 @@
+/* tarenad's settings, from its command line. */
+#pragma once
+
+#include <sched.h>
+
+#include "dataplane/arena/backing.h"
+#include "dataplane/poller/listener.h"
+
+enum config_action {
+    ACTION_SERVE,
+    ACTION_HELP,
+    ACTION_VERSION,
+};
+
+struct config {
+    enum config_action action;
+    const char *socket;
+    struct backing_options arena;
+    struct admission admission;
+    int cores[CPU_SETSIZE]; /* the poller's, and then the workers' */
+    int core_count;
+    uint32_t max_clients;
+    int ready_fd;
+    bool busy_poll;
+    bool ephemeral;
+    bool exit_with_parent;
+};
+
+/* Keeps pointers into `argv`. */
+int config_parse(struct config *config, int argc, char **argv, struct error *error);
+
+void config_print_help(void);

@@ -1,0 +1,163 @@
+/* tarenad: takes its socket, its cores and its arena, serves, and gives them back. */
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "dataplane/catalog/hash.h"
+#include "dataplane/main/config.h"
+#include "dataplane/main/shutdown.h"
+#include "dataplane/ops/server.h"
+#include "dataplane/poller/log.h"
+#include "shm/base/clock.h"
+#include "shm/base/size.h"
+#include "shm/channel/control.h"
+
+#define EXIT_MISUSE 2
+#define VERSION_EPOCH_UNIX_S INT64_C(1767225600) /* the start of 2026 */
+
+struct daemon {
+    struct config config;
+    pid_t parent_pid;
+    char lock_path[PATH_MAX];
+    struct backing backing;
+    struct copier copier;
+    struct server server;
+    struct error error;
+};
+
+/* Nothing is sure to survive a reboot but the clock. No daemon publishes a million versions a
+ * second, so counting on from the time in microseconds never meets an earlier daemon's numbers. */
+static uint64_t version_floor(void) {
+    int64_t since_epoch_ms = clock_unix_ns() / NS_PER_MS - VERSION_EPOCH_UNIX_S * 1000;
+    return (uint64_t)MAX(since_epoch_ms + 1, 0) * 1000;
+}
+
+static int announce(struct daemon *daemon) {
+    const struct backing *backing = &daemon->backing;
+    if (backing->fallback.message[0])
+        log_line(LOG_WARNING, "the arena is on tmpfs, which is slower than huge pages: %s",
+                 backing->fallback.message);
+    log_line(LOG_INFO, "serving %s on %s, in pages of %s", size_format(backing->size_bytes).text,
+             daemon->config.socket, size_format(backing->page_bytes).text);
+    int fd = daemon->config.ready_fd;
+    if (fd < 0)
+        return 0;
+    if (write(fd, "ready\n", 6) < 0)
+        return error_from_errno(&daemon->error, "cannot write to --ready-fd");
+    if (fd > STDERR_FILENO)
+        close(fd);
+    return 0;
+}
+
+static int serve(struct daemon *daemon) {
+    const struct config *config = &daemon->config;
+    int listener = listener_open(config->socket, &daemon->error);
+    if (listener < 0)
+        return listener;
+    struct server_options options = {
+        .socket = config->socket,
+        .admission = config->admission,
+        .max_clients = config->max_clients,
+        .core = config->core_count > 0 ? config->cores[0] : -1,
+        .busy_poll = config->busy_poll,
+        .last_version = config->ephemeral ? 0 : version_floor(),
+    };
+    struct server *server = &daemon->server;
+    int status =
+        server_init(server, &options, &daemon->backing, &daemon->copier, listener, &daemon->error);
+    if (status == 0) {
+        struct shutdown shutdown;
+        status = shutdown_watch(&shutdown, &server->poller, daemon->parent_pid, &daemon->error);
+        if (status == 0)
+            status = announce(daemon);
+        if (status == 0)
+            poller_run(&server->poller);
+        shutdown_unwatch(&shutdown);
+        server_destroy(server);
+    }
+    unlink(config->socket);
+    return status;
+}
+
+static int run_with_arena(struct daemon *daemon) {
+    const struct config *config = &daemon->config;
+    struct backing_options options = config->arena;
+    /* Named after the socket, so that daemons with sockets of their own get arenas of their own. */
+    char instance[32];
+    char socket_path[PATH_MAX];
+    if (!realpath(daemon->lock_path, socket_path))
+        return error_from_errno(&daemon->error, "cannot resolve %s", daemon->lock_path);
+    snprintf(instance, sizeof instance, "tarena-%016" PRIx64,
+             (uint64_t)XXH3_64bits(socket_path, strlen(socket_path)));
+    options.instance = config->ephemeral ? NULL : instance;
+
+    int status = copier_start(&daemon->copier, config->cores + 1, MAX(config->core_count - 1, 0),
+                              config->busy_poll, &daemon->error);
+    /* Pinned before the arena is allocated, so that it comes from this core's node. */
+    if (status == 0 && config->core_count > 0)
+        status = pin_thread(pthread_self(), config->cores[0], &daemon->error);
+    if (status == 0)
+        status = backing_open(&daemon->backing, &options, &daemon->error);
+    if (status == 0) {
+        status = serve(daemon);
+        backing_close(&daemon->backing);
+    }
+    copier_stop(&daemon->copier);
+    return status;
+}
+
+static int run_with_socket_lock(struct daemon *daemon) {
+    const char *socket = daemon->config.socket;
+    struct sockaddr_un address;
+    struct folder folder;
+    int status = control_address(&address, socket, &daemon->error);
+    if (status == 0)
+        status = folder_create(&folder, dirname(address.sun_path), &daemon->error);
+    if (status < 0)
+        return status;
+    snprintf(daemon->lock_path, sizeof daemon->lock_path, "%s.lock", socket);
+    int lock = open_locked(daemon->lock_path, &daemon->error);
+    if (lock == -EBUSY)
+        error_format(&daemon->error,
+                     "another tarenad is serving %s; stop it, or give this one another --socket",
+                     socket);
+    status = lock < 0 ? lock : run_with_arena(daemon);
+    if (lock >= 0) {
+        unlink(daemon->lock_path);
+        close(lock);
+    }
+    folder_remove(&folder);
+    return status;
+}
+
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int main(int argc, char **argv) {
+    static struct daemon daemon;
+    if (config_parse(&daemon.config, argc, argv, &daemon.error) < 0) {
+        log_line(LOG_ERROR, "%s; see tarenad --help", daemon.error.message);
+        return EXIT_MISUSE;
+    }
+    if (daemon.config.action == ACTION_HELP)
+        config_print_help();
+    if (daemon.config.action == ACTION_VERSION)
+        puts("tarenad " TARENA_RELEASE);
+    if (daemon.config.action != ACTION_SERVE)
+        return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    daemon.parent_pid = daemon.config.exit_with_parent ? getppid() : 0;
+    shutdown_block_signals();
+    raise_descriptor_limit();
+    if (run_with_socket_lock(&daemon) == 0)
+        return EXIT_SUCCESS;
+    log_line(LOG_ERROR, "%s", daemon.error.message);
+    return EXIT_FAILURE;
+}

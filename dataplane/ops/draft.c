@@ -1,0 +1,234 @@
+#include "dataplane/ops/draft.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dataplane/ops/meeting.h"
+#include "dataplane/ops/read.h"
+#include "shm/base/clock.h"
+
+#define DEFAULT_EXPIRY_NS (600 * NS_PER_S)
+#define RANKS_NAMED 16
+
+int draft_create(struct server *server, struct meeting *meeting, const struct wire_write *options,
+                 struct text run, struct draft **out) {
+    struct text name = meeting->name;
+    size_t seat_bytes = options->world * sizeof(struct seat);
+    struct draft *draft = calloc(1, sizeof *draft + seat_bytes + name.size + run.size);
+    if (!draft)
+        return error_out_of_memory(&server->error);
+    bool has_step = options->flags & TARENA_HAS_STEP;
+    struct record record = {
+        .type = RECORD_BEGIN,
+        .begin = {name, run, has_step ? options->step : 0, has_step, options->world,
+                  clock_unix_ns()},
+    };
+    int status = catalog_apply(&server->catalog, &record, &server->error);
+    if (status < 0) {
+        free(draft);
+        return status;
+    }
+    char *texts = (char *)draft->seats + seat_bytes;
+    draft->references = 1; /* the meeting's */
+    draft->version = record.version;
+    draft->meeting = meeting;
+    draft->set_name = text_copy(texts, name);
+    draft->run = text_copy(texts + name.size, run);
+    draft->step = record.begin.step;
+    draft->has_step = has_step;
+    draft->world = options->world;
+    draft->expiry_ns = options->expiry_ns != 0 ? options->expiry_ns : DEFAULT_EXPIRY_NS;
+    TAILQ_INIT(&draft->waiters);
+    TAILQ_INSERT_TAIL(&server->drafts, draft, server_link);
+    TAILQ_INSERT_TAIL(&meeting->drafts, draft, meeting_link);
+    *out = draft;
+    return 0;
+}
+
+void draft_release(struct draft *draft) {
+    if (--draft->references > 0)
+        return;
+    free(draft->failure);
+    free(draft);
+}
+
+void draft_retire(struct server *server, struct draft *draft) {
+    struct meeting *meeting = draft->meeting;
+    if (!meeting)
+        return;
+    TAILQ_REMOVE(&server->drafts, draft, server_link);
+    TAILQ_REMOVE(&meeting->drafts, draft, meeting_link);
+    draft->meeting = NULL;
+    meeting_tidy(server, meeting);
+    draft_release(draft);
+}
+
+void draft_touch(struct server *server, struct draft *draft) {
+    draft->deadline_ns = deadline_after(server->poller.now_ns, draft->expiry_ns);
+    poller_wake_by(&server->poller, draft->deadline_ns);
+}
+
+static void conclude(struct server *server, struct draft *draft, enum draft_state state) {
+    if (draft->state == DRAFT_SEALING) {
+        TAILQ_REMOVE(&server->sealing, draft, server_link);
+        TAILQ_INSERT_TAIL(&server->drafts, draft, server_link);
+    }
+    draft->state = state;
+    draft->version = NULL;
+    table_free(&draft->claims);
+    pool_free(&draft->claim_pool);
+    ops_wake_all(&draft->waiters);
+}
+
+void draft_fail(struct server *server, struct draft *draft, const char *format, ...) {
+    if (draft->state > DRAFT_SEALING)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&draft->failure, format, arguments) < 0)
+        draft->failure = NULL;
+    va_end(arguments);
+    catalog_drop(&server->catalog, draft->version);
+    conclude(server, draft, DRAFT_FAILED);
+    draft->last_client_id = server->last_client_id;
+    /* It stays for a while if there are ranks yet to come, which have to be told. */
+    draft->expiry_ns = DEFAULT_EXPIRY_NS;
+    draft_touch(server, draft);
+    if (draft->joined == draft->world)
+        draft_retire(server, draft);
+}
+
+void draft_describe(const struct draft *draft, struct error *error) {
+    if (draft->has_step)
+        error_append(error, "step %" PRId64, draft->step);
+    else
+        error_append(error, "the new version");
+    error_append(error, " of \"%.*s\"", TEXT_ARGS(draft->set_name));
+    if (draft->run.size > 0)
+        error_append(error, " in run \"%.*s\"", TEXT_ARGS(draft->run));
+}
+
+int draft_report_failure(const struct draft *draft, struct error *error) {
+    error->message[0] = '\0';
+    draft_describe(draft, error);
+    error_append(error, " failed: %s", draft->failure ? draft->failure : "out of memory");
+    return -ESTALE;
+}
+
+void draft_describe_missing(const struct draft *draft, struct error *error) {
+    uint32_t missing = draft->world - draft->committed;
+    uint32_t named = 0;
+    error_append(error, missing == 1 ? "rank" : "ranks");
+    for (uint32_t rank = 0; rank < draft->world && named < RANKS_NAMED; rank++)
+        if (!draft->seats[rank].committed)
+            error_append(error, "%s %u", named++ > 0 ? "," : "", rank);
+    if (named < missing)
+        error_append(error, " and %u more", missing - named);
+    error_append(error, " of %u %s not committed", draft->world, missing == 1 ? "has" : "have");
+}
+
+void draft_commit(struct server *server, struct draft *draft, uint32_t rank) {
+    draft->seats[rank].committed = true;
+    draft_touch(server, draft);
+    if (++draft->committed < draft->world)
+        return;
+    draft->state = DRAFT_SEALING;
+    draft->unsealed = draft->version->entries[ENTRY_TENSOR].first;
+    TAILQ_REMOVE(&server->drafts, draft, server_link);
+    TAILQ_INSERT_TAIL(&server->sealing, draft, server_link);
+}
+
+static void publish(struct server *server, struct draft *draft) {
+    struct version *version = draft->version;
+    draft->number = server->catalog.last_number + 1;
+    struct record record = {
+        .type = RECORD_PUBLISH,
+        .version = version,
+        .publish = {draft->number, draft->keep, clock_unix_ns()},
+    };
+    catalog_apply(&server->catalog, &record, &server->error);
+    conclude(server, draft, DRAFT_PUBLISHED);
+    readers_offer(server, version);
+    catalog_trim(&server->catalog, version->set);
+    meeting_supersede(server, draft);
+    draft_retire(server, draft);
+}
+
+void drafts_seal(struct server *server) {
+    struct draft *draft = TAILQ_FIRST(&server->sealing);
+    if (!draft)
+        return;
+    for (int64_t budget = STEP_ITEMS; draft->unsealed; draft->unsealed = draft->unsealed->next) {
+        if (budget <= 0)
+            return;
+        budget -= 1 + draft->unsealed->shard_count;
+        struct record record = {
+            .type = RECORD_SEAL, .version = draft->version, .seal = {draft->unsealed}};
+        if (catalog_apply(&server->catalog, &record, &server->error) < 0) {
+            draft_fail(server, draft, "%s", server->error.message);
+            return;
+        }
+    }
+    publish(server, draft);
+}
+
+static void expire(struct server *server, struct draft *draft) {
+    struct error missing = {""};
+    draft_describe_missing(draft, &missing);
+    draft_fail(server, draft, "it expired after %g s without progress, and %s",
+               (double)draft->expiry_ns / NS_PER_S, missing.message);
+}
+
+void drafts_expire(struct server *server) {
+    for (struct draft *draft = TAILQ_FIRST(&server->drafts), *next; draft; draft = next) {
+        next = TAILQ_NEXT(draft, server_link);
+        if (server->poller.now_ns < draft->deadline_ns)
+            poller_wake_by(&server->poller, draft->deadline_ns);
+        else if (draft->state == DRAFT_OPEN)
+            expire(server, draft);
+        else
+            draft_retire(server, draft);
+    }
+}
+
+/* A committed rank that crashes also fails the draft: its job will be launched again, and without
+ * a run token the new launch would complete the old one's version. */
+static void lose_client(struct server *server, struct draft *draft, const struct session *session) {
+    for (uint32_t rank = 0; rank < draft->world; rank++) {
+        const struct seat *seat = &draft->seats[rank];
+        if (seat->client_id != session->id || (seat->committed && session->said_goodbye))
+            continue;
+        draft_fail(server, draft, "rank %u (pid %d, %s) %s", rank, session->peer.pid,
+                   session->peer.command,
+                   session->said_goodbye ? "exited without committing"
+                   : seat->committed     ? "died after its commit, without detaching"
+                                         : "died before its commit");
+        return;
+    }
+}
+
+void drafts_lose_client(struct server *server, const struct session *session) {
+    for (struct draft *draft = TAILQ_FIRST(&server->drafts), *next; draft; draft = next) {
+        next = TAILQ_NEXT(draft, server_link);
+        if (draft->state == DRAFT_OPEN)
+            lose_client(server, draft, session);
+    }
+}
+
+void drafts_destroy(struct server *server) {
+    for (struct draft *draft = TAILQ_FIRST(&server->drafts), *next; draft; draft = next) {
+        next = TAILQ_NEXT(draft, server_link);
+        draft_discard(server, draft, "tarenad is shutting down");
+    }
+    meetings_destroy(server);
+}
+
+void draft_discard(struct server *server, struct draft *draft, const char *reason) {
+    draft->joined = draft->world;
+    if (draft->state == DRAFT_FAILED)
+        draft_retire(server, draft);
+    else
+        draft_fail(server, draft, "%s", reason);
+}

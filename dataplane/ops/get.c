@@ -1,0 +1,193 @@
+/* Copies slices out: here if the destination is in the arena, and otherwise by lending the shards
+ * to the library with a plan, a window at a time. */
+#include "dataplane/ops/pick.h"
+#include "dataplane/ops/place.h"
+#include "dataplane/ops/read.h"
+#include "shm/channel/wire.h"
+#include "shm/layout/dtype.h"
+
+#define WINDOW_BYTES (256 * MIB)
+
+enum get_stage {
+    GET_CHECK, /* checking every item, before any destination changes */
+    GET_COPY,  /* walking the items' pieces */
+};
+
+struct get {
+    enum get_stage stage;
+    uint32_t taken;             /* items, in this stage */
+    struct version *version;    /* held */
+    struct extent *destination; /* the current item's buffer, which its owner might release */
+    uint64_t total_bytes;       /* that the daemon will write */
+    /* The rest is not zeroed. */
+    struct cursor items;
+    struct pick pick;
+    int64_t shape[TARENA_MAX_DIMS];
+    struct place place;
+    struct piece_walk walk;
+    struct place_copy copy;
+};
+
+static int hold_version(struct op *op, struct get *get) {
+    if (unlikely(op->header.count > TARENA_MAX_TENSORS))
+        return op_malformed(op);
+    if (op->header.handle != 0) {
+        int status = op_object(op, HANDLE_HOLD, &get->version);
+        if (unlikely(status < 0))
+            return status;
+    } else {
+        struct text name = cursor_text(&op->body);
+        const struct set *set = catalog_find(&op->server->catalog, name);
+        if (unlikely(!set || !set->newest))
+            return refuse_missing_set(op, name);
+        get->version = set->newest;
+    }
+    version_hold(get->version);
+    get->items = op->body;
+    return 0;
+}
+
+static int check_dtype(struct op *op, const struct pick *pick) {
+    int32_t stored = pick->tensor->dtype;
+    int32_t wanted = pick->header.dtype;
+    if (!dtype_known(wanted))
+        return op_malformed(op);
+    bool castable = dtype_castable(stored) && dtype_castable(wanted);
+    if (castable && pick->header.flags & ARRAY_CAST)
+        return 0;
+    return error_set(op_error(op), EINVAL, "it is %s and the destination is %s; %s",
+                     dtype_name(stored), dtype_name(wanted),
+                     castable ? "a cast has to be asked for"
+                              : "casts are only among float32, bfloat16 and float16");
+}
+
+static int check_shape(struct op *op, struct get *get) {
+    const struct selection *selection = &get->pick.selection;
+    int ndim = get->pick.header.ndim;
+    int64_t wanted[TARENA_MAX_DIMS];
+    selection_shape(selection, wanted);
+    bool same = ndim == selection->result_ndim;
+    for (int dim = 0; same && dim < ndim; dim++)
+        same = wanted[dim] == get->shape[dim];
+    if (likely(same))
+        return 0;
+    return error_set(op_error(op), EINVAL, "the slice has shape %s and the destination %s",
+                     shape_format(selection->result_ndim, wanted).text,
+                     shape_format(ndim, get->shape).text);
+}
+
+static bool copied_here(const struct get *get) {
+    return get->pick.header.flags & ARRAY_IN_ARENA;
+}
+
+static int take_place(struct op *op, struct get *get) {
+    const struct wire_pick *header = &get->pick.header;
+    if (get->pick.selection.elements == 0)
+        return op_malformed(op);
+    if (get->stage == GET_CHECK)
+        get->total_bytes += (uint64_t)(get->pick.selection.elements * dtype_size(header->dtype));
+    return place_take(op, &get->items, header->dtype, header->ndim, get->shape, &get->place);
+}
+
+static int take_item(struct op *op, struct get *get) {
+    struct pick *pick = &get->pick;
+    int status = pick_take(op, get->version, &get->items, pick);
+    if (unlikely(status < 0))
+        return status;
+    wire_take_dims(&get->items, get->shape, MIN(pick->header.ndim, TARENA_MAX_DIMS));
+    if (unlikely(get->items.failed || pick->header.ndim > TARENA_MAX_DIMS))
+        return op_malformed(op);
+    status = check_shape(op, get);
+    if (status == 0 && pick->header.dtype != pick->tensor->dtype)
+        status = check_dtype(op, pick);
+    if (status == 0 && copied_here(get))
+        status = take_place(op, get);
+    get->taken++;
+    return likely(status == 0) ? 0 : pick_blame(op, get->version, pick, status);
+}
+
+static int start_item(struct op *op, struct get *get) {
+    int status = take_item(op, get);
+    if (unlikely(status < 0))
+        return status;
+    piece_walk_start(&get->walk, &get->pick);
+    if (copied_here(get))
+        place_keep(op, &get->destination, &get->place);
+    return 0;
+}
+
+static int check_items(struct op *op, struct get *get) {
+    /* A lone item is checked as it is started. */
+    for (int budget = STEP_ITEMS; op->header.count > 1 && get->taken < op->header.count; budget--) {
+        int status = budget > 0 ? take_item(op, get) : OP_AGAIN;
+        if (status != 0)
+            return status;
+    }
+    get->items = op->body;
+    get->taken = 0;
+    get->walk.only = NULL;
+    get->walk.search.depth = 0;
+    int status = op->header.count > 0 ? start_item(op, get) : 0;
+    get->stage = GET_COPY;
+    return status;
+}
+
+/* Has the next piece copied. Adds to `lent_bytes` if that is for the library to do. */
+static int take_piece(struct op *op, struct get *get, uint64_t *lent_bytes) {
+    struct piece piece;
+    const struct shard *shard = piece_walk_next(&get->walk, &get->pick, &piece);
+    if (!shard)
+        return 0;
+    uint64_t size_bytes = (uint64_t)(piece.elements * dtype_size(piece.dtype));
+    op->server->traffic.get_bytes += size_bytes;
+    if (copied_here(get)) {
+        place_copy_start(op, &get->copy, &get->place, &piece, shard->extent, INTO_ARRAY,
+                         get->total_bytes);
+        return 0;
+    }
+    if (unlikely(!loans_add(&op->channel->loans, &op->server->arena, shard->extent)))
+        return error_out_of_memory(op_error(op));
+    wire_put_piece(op_reply(op), get->taken - 1, &piece);
+    *lent_bytes += size_bytes;
+    return 0;
+}
+
+static int copy_items(struct op *op, struct get *get) {
+    bytes_append(op_reply(op), &get->version->number, sizeof get->version->number);
+    int64_t copy_budget = STEP_COPY_BYTES;
+    uint64_t lent_bytes = 0;
+    for (int budget = 2 * STEP_ITEMS;; budget--) {
+        if (op->job && !place_copy_advance(op, &get->copy, &copy_budget))
+            break;
+        bool item_done = piece_walk_over(&get->walk);
+        if (item_done && get->taken == op->header.count)
+            return OP_DONE;
+        if (budget == 0 || lent_bytes >= WINDOW_BYTES)
+            break;
+        int status = item_done ? start_item(op, get) : take_piece(op, get, &lent_bytes);
+        if (unlikely(status < 0))
+            return status;
+    }
+    return lent_bytes > 0 ? op_reply_in_part(op) : OP_AGAIN;
+}
+
+static int step_get(struct op *op) {
+    struct get *get = OP_STATE(op, struct get);
+    int status = get->version ? 0 : hold_version(op, get);
+    if (status == 0 && get->stage == GET_CHECK)
+        status = check_items(op, get);
+    return status == 0 ? copy_items(op, get) : status;
+}
+
+static void finish_get(struct op *op, int status) {
+    (void)status;
+    struct get *get = OP_STATE(op, struct get);
+    if (get->destination) {
+        place_copy_end(op, &get->copy);
+        place_keep(op, &get->destination, NULL);
+    }
+    if (get->version)
+        version_release(&op->server->catalog, get->version);
+}
+
+const struct op_type op_get = {step_get, finish_get, offsetof(struct get, items), false};

@@ -1,0 +1,51 @@
+/* Pins lent to a client for the copies that it runs itself. The client gives them back by moving
+ * its ring's head past the reply, so a small get is one message each way. */
+#pragma once
+
+#include "dataplane/arena/arena.h"
+#include "shm/base/bytes.h"
+
+#define LOAN_UNDATED UINT64_MAX
+
+struct loan {
+    struct extent *extent;
+    uint64_t until_cell;
+};
+
+/* All zeros is none. */
+struct loans {
+    struct bytes list; /* oldest first */
+    size_t collect_at_bytes;
+};
+
+static inline size_t loans_count(const struct loans *loans) {
+    return loans->list.size / sizeof(struct loan);
+}
+
+static inline struct loan *loans_at(const struct loans *loans, size_t index) {
+    return (struct loan *)loans->list.data + index;
+}
+
+/* Pins the extent until a cell that loans_date() sets. False when out of memory. */
+static inline bool loans_add(struct loans *loans, struct arena *arena, struct extent *extent) {
+    struct loan *loan = bytes_extend(&loans->list, sizeof *loan);
+    if (loan) {
+        *loan = (struct loan){extent, LOAN_UNDATED};
+        extent_pin(arena, extent);
+    }
+    return loan;
+}
+
+static inline void loans_date(struct loans *loans, uint64_t until_cell) {
+    for (size_t i = loans_count(loans);
+         i > 0 && loans_at(loans, i - 1)->until_cell == LOAN_UNDATED;)
+        loans_at(loans, --i)->until_cell = until_cell;
+}
+
+/* Reading the head costs a cache miss, so that is done once in many gets. */
+static inline bool loans_worth_collecting(const struct loans *loans) {
+    return loans->list.size > loans->collect_at_bytes;
+}
+
+/* Unpins what was lent until `head` or before. */
+void loans_collect(struct loans *loans, struct arena *arena, uint64_t head);

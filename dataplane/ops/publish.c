@@ -1,0 +1,146 @@
+/* A writer's life: write, and then commit and wait, or abort. */
+#include <stdlib.h>
+
+#include "dataplane/ops/meeting.h"
+#include "dataplane/ops/writer.h"
+#include "shm/base/name.h"
+
+#define MAX_REASON_BYTES 1024
+
+static int check_options(const struct wire_write *options, struct error *error) {
+    if (options->flags & ~TARENA_HAS_STEP)
+        return error_set(error, EINVAL, "unknown write flags 0x%x", options->flags);
+    if (options->world > TARENA_MAX_WORLD)
+        return error_set(error, E2BIG, "a world of %u is above the limit of %d", options->world,
+                         TARENA_MAX_WORLD);
+    if (options->rank >= options->world)
+        return error_set(error, EINVAL, "rank %u is outside a world of %u", options->rank,
+                         options->world);
+    if (options->world > 1 && !(options->flags & TARENA_HAS_STEP))
+        return error_set(error, EINVAL, "%u writers need a step to meet on", options->world);
+    if (options->keep > TARENA_MAX_VERSIONS)
+        return error_set(error, E2BIG, "keep=%u is above the limit of %d", options->keep,
+                         TARENA_MAX_VERSIONS);
+    return 0;
+}
+
+static int step_write(struct op *op) {
+    struct session *session = op_session(op);
+    struct wire_write options;
+    struct text set;
+    cursor_read(&op->body, &options, sizeof options);
+    int status = op_take_name(op, "set name", &set);
+    struct text run = cursor_text(&op->body);
+    if (op->body.failed)
+        return op_malformed(op);
+    if (status == 0 && run.size > 0)
+        status = name_check(run, "run token", op_error(op));
+    if (status == 0)
+        status = check_options(&options, op_error(op));
+    if (status == 0)
+        status = handles_prepare(&session->handles, op_error(op));
+    if (status < 0)
+        return status;
+    struct writer *writer = malloc(sizeof *writer);
+    if (!writer)
+        return error_out_of_memory(op_error(op));
+    *writer = (struct writer){.rank = options.rank, .references = 1};
+    status = meeting_join(op->server, session, set, run, &options, &writer->draft);
+    if (status < 0) {
+        free(writer);
+        return status;
+    }
+    uint32_t handle = handles_add(&session->handles, HANDLE_WRITER, writer);
+    bytes_append(op_reply(op), &handle, sizeof handle);
+    return OP_DONE;
+}
+
+const struct op_type op_write = {.step = step_write, .writes = true};
+
+struct waiting {
+    struct writer *writer;
+    bool recorded;
+};
+
+static void finish_waiting(struct op *op, int status) {
+    (void)status;
+    writer_release(OP_STATE(op, struct waiting)->writer);
+}
+
+static int report_outcome(struct op *op, struct draft *draft) {
+    if (draft->state == DRAFT_SEALING)
+        return op_wait_in(op, &draft->waiters);
+    if (draft->state == DRAFT_FAILED)
+        return draft_report_failure(draft, op_error(op));
+    bytes_append(op_reply(op), &draft->number, sizeof draft->number);
+    return OP_DONE;
+}
+
+static int step_commit(struct op *op) {
+    struct waiting *commit = OP_STATE(op, struct waiting);
+    int status = commit->writer ? 0 : writer_of(op, &commit->writer);
+    if (status < 0)
+        return status;
+    struct writer *writer = commit->writer;
+    if (!commit->recorded) {
+        status = writer_check_open(op, writer);
+        if (status < 0)
+            return status;
+        if (writer->adding > 0)
+            return op_wait_in(op, &writer->draft->waiters);
+        /* Otherwise a version could appear without a tensor whose error nobody has seen yet. */
+        if (writer->additions != op->header.count)
+            return error_set(op_error(op), EINVAL,
+                             "rank %u did not commit: one of its puts failed, or was still under "
+                             "way on another thread",
+                             writer->rank);
+        draft_commit(op->server, writer->draft, writer->rank);
+        commit->recorded = op->unstoppable = true;
+    }
+    return report_outcome(op, writer->draft);
+}
+
+const struct op_type op_commit = {step_commit, finish_waiting, sizeof(struct waiting), true};
+
+static int step_wait(struct op *op) {
+    struct waiting *wait = OP_STATE(op, struct waiting);
+    if (!wait->writer) {
+        int64_t timeout_ns;
+        cursor_read(&op->body, &timeout_ns, sizeof timeout_ns);
+        int status = writer_of(op, &wait->writer);
+        if (status < 0)
+            return status;
+        op_set_timeout(op, timeout_ns);
+    }
+    struct draft *draft = wait->writer->draft;
+    if (draft->state != DRAFT_OPEN)
+        return report_outcome(op, draft);
+    if (!draft->seats[wait->writer->rank].committed && wait->writer->adding == 0)
+        return error_set(op_error(op), EINVAL, "rank %u has to commit before it waits",
+                         wait->writer->rank);
+    if (!op_timed_out(op))
+        return op_wait_in(op, &draft->waiters);
+    error_format(op_error(op), "timed out waiting for ");
+    draft_describe(draft, op_error(op));
+    error_append(op_error(op), ": ");
+    draft_describe_missing(draft, op_error(op));
+    return -ETIMEDOUT;
+}
+
+const struct op_type op_wait = {step_wait, finish_waiting, sizeof(struct waiting), true};
+
+static int step_abort(struct op *op) {
+    struct writer *writer;
+    int status = op_object(op, HANDLE_WRITER, &writer);
+    if (status < 0)
+        return status;
+    if (writer->draft->state == DRAFT_PUBLISHED)
+        return writer_check_open(op, writer);
+    struct text reason = cursor_text(&op->body);
+    reason.size = MIN(reason.size, MAX_REASON_BYTES);
+    draft_fail(op->server, writer->draft, "rank %u aborted%s%.*s", writer->rank,
+               reason.size > 0 ? ": " : "", TEXT_ARGS(reason));
+    return OP_DONE;
+}
+
+const struct op_type op_abort = {.step = step_abort, .writes = true};

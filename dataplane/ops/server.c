@@ -1,0 +1,106 @@
+#include "dataplane/ops/server.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "dataplane/catalog/hash.h"
+#include "dataplane/ops/attach.h"
+#include "dataplane/ops/draft.h"
+#include "shm/base/clock.h"
+#include "shm/channel/control.h"
+
+#define SHARDS_SWEPT_PER_TURN 128
+
+/* Space is given back lazily. Before a request reports on space, or the lack of it, everything
+ * that was let go before that request has to be free. */
+static void settle(struct server *server) {
+    if (!poller_poll_events(&server->poller) || server->sessions_need_tending ||
+        catalog_needs_sweep(&server->catalog))
+        return;
+    sessions_collect(server);
+    ops_wake_all(&server->awaiting_settlement);
+}
+
+static bool take_turn(struct poller *poller) {
+    struct server *server = CONTAINER_OF(poller, struct server, poller);
+    bool alarm = poller->now_ns >= poller->alarm_ns;
+    if (likely(!alarm && TAILQ_EMPTY(&server->runnable) && TAILQ_EMPTY(&server->sealing) &&
+               TAILQ_EMPTY(&server->awaiting_settlement) && !server->sessions_need_tending &&
+               !catalog_needs_sweep(&server->catalog)))
+        return false;
+    if (alarm) {
+        /* Each of these sets the alarm again for what it leaves. */
+        poller->alarm_ns = NEVER;
+        ops_expire(server);
+        drafts_expire(server);
+        sessions_reap(server);
+    }
+    drafts_seal(server);
+    ops_run(server);
+    if (server->sessions_need_tending)
+        sessions_tend(server);
+    catalog_sweep(&server->catalog, SHARDS_SWEPT_PER_TURN);
+    if (!TAILQ_EMPTY(&server->awaiting_settlement))
+        settle(server);
+    return true;
+}
+
+static const struct poller_owner owner = {
+    .request = op_receive,
+    .cooled = channel_cooled,
+    .failed = channel_failed,
+    .turn = take_turn,
+};
+
+static void init_lists(struct server *server) {
+    TAILQ_INIT(&server->runnable);
+    TAILQ_INIT(&server->timed);
+    TAILQ_INIT(&server->awaiting_version);
+    TAILQ_INIT(&server->awaiting_settlement);
+    TAILQ_INIT(&server->drafts);
+    TAILQ_INIT(&server->sealing);
+    TAILQ_INIT(&server->sessions);
+}
+
+int server_init(struct server *server, const struct server_options *options,
+                const struct backing *backing, struct copier *copier, int listener_fd,
+                struct error *error) {
+    *server = (struct server){.copier = copier,
+                              .backing = backing,
+                              .options = *options,
+                              .listener = {listener_fd, attach_accept}};
+    init_lists(server);
+    if (getrandom(&hash_seed, sizeof hash_seed, GRND_NONBLOCK) < 0)
+        hash_seed = (uint64_t)clock_unix_ns();
+    int status = poller_init(&server->poller, &owner, options->core, options->busy_poll, error);
+    if (status < 0) {
+        close(listener_fd);
+        return status;
+    }
+    server->started_ns = server->poller.now_ns;
+    server->spare_fd = open("/", O_PATH | O_CLOEXEC);
+    catalog_init(&server->catalog, &server->arena, options->last_version);
+    status = arena_init(&server->arena, backing->base, backing->size_bytes)
+                 ? poller_watch(&server->poller, &server->listener, error)
+                 : error_out_of_memory(error);
+    if (status < 0)
+        server_destroy(server);
+    return status;
+}
+
+void server_destroy(struct server *server) {
+    poller_unwatch(&server->poller, &server->listener);
+    struct session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
+        session_end(session, "tarenad is shutting down");
+    while (take_turn(&server->poller))
+        continue;
+    sessions_destroy(server);
+    drafts_destroy(server);
+    ops_destroy(server);
+    catalog_destroy(&server->catalog);
+    arena_destroy(&server->arena);
+    close_fds(&server->spare_fd, 1);
+    poller_destroy(&server->poller);
+}

@@ -1,0 +1,70 @@
+/* Everything that the poller thread owns, and its turn of work. */
+#pragma once
+
+#include "dataplane/arena/backing.h"
+#include "dataplane/catalog/catalog.h"
+#include "dataplane/poller/copier.h"
+#include "dataplane/poller/listener.h"
+#include "dataplane/poller/poller.h"
+
+TAILQ_HEAD(op_list, op);
+TAILQ_HEAD(draft_list, draft);
+TAILQ_HEAD(session_list, session);
+
+struct server_options {
+    const char *socket;
+    struct admission admission;
+    uint32_t max_clients;
+    int core; /* -1 if not pinned */
+    bool busy_poll;
+    uint64_t last_version;
+};
+
+struct traffic {
+    uint64_t requests;
+    uint64_t failed_requests;
+    uint64_t get_bytes;
+    uint64_t put_bytes;
+    uint64_t view_bytes;
+    uint64_t daemon_copied_bytes;
+};
+
+struct server {
+    struct poller poller;
+    struct catalog catalog;
+    struct copier *copier;
+    const struct backing *backing;
+    struct server_options options;
+    struct traffic traffic;
+    int64_t started_ns;
+
+    struct op_list runnable;
+    struct op_list timed;
+    struct op_list awaiting_version;
+    struct op_list awaiting_settlement;
+    struct op *spare_op;
+    uint64_t op_bytes;  /* memory of the requests in progress */
+    struct bytes reply; /* of the op that is taking a step */
+
+    struct table meetings;
+    struct draft_list drafts;  /* open ones, and failed ones that some rank has yet to hear of */
+    struct draft_list sealing; /* in the order of their last commits */
+
+    struct watch listener;
+    int spare_fd; /* given up to turn a client away when there is no other */
+    struct session_list sessions;
+    uint32_t session_count;
+    uint32_t last_client_id;
+    bool sessions_need_tending;
+
+    struct arena arena;
+    struct error error;
+};
+
+/* Takes over `listener_fd`, also when it fails. */
+int server_init(struct server *server, const struct server_options *options,
+                const struct backing *backing, struct copier *copier, int listener_fd,
+                struct error *error);
+
+/* Ends every session first. */
+void server_destroy(struct server *server);

@@ -1,0 +1,86 @@
+/* Pins a slice or a blob where it lies. */
+#include <inttypes.h>
+
+#include "dataplane/ops/buffer.h"
+#include "dataplane/ops/pick.h"
+#include "shm/layout/dtype.h"
+
+static const struct shard *shard_holding(const struct pick *pick) {
+    const struct tensor *tensor = pick->tensor;
+    struct piece_walk walk;
+    piece_walk_start(&walk, pick);
+    if (walk.only)
+        return walk.only;
+    const struct shard *shard = shard_of_cell(shard_search_next(&walk.search));
+    if (box_contains(tensor->ndim, shard->box, walk.search.region))
+        return shard;
+    /* Where shards overlap, the index may have given part of the region to another. */
+    for (shard = tensor->shards; shard; shard = shard->next)
+        if (box_contains(tensor->ndim, shard->box, walk.search.region))
+            break;
+    return shard;
+}
+
+static int step_view(struct op *op) {
+    const struct version *version;
+    struct pick pick;
+    int status = op_object(op, HANDLE_HOLD, &version);
+    if (status == 0)
+        status = pick_take(op, version, &op->body, &pick);
+    if (status == 0)
+        status = handles_prepare(&op_session(op)->handles, op_error(op));
+    if (status < 0)
+        return status;
+    int64_t shape[TARENA_MAX_DIMS];
+    int64_t strides[TARENA_MAX_DIMS];
+    selection_shape(&pick.selection, shape);
+    struct buffer_spec view = {
+        .dtype = pick.tensor->dtype, .ndim = pick.selection.result_ndim, .shape = shape};
+    if (pick.selection.elements > 0) {
+        const struct shard *shard = shard_holding(&pick);
+        if (!shard) {
+            struct span bounds[TARENA_MAX_DIMS];
+            selection_bounds(&pick.selection, bounds);
+            error_format(op_error(op),
+                         "%s spans more than one of its %u shards, so it cannot be a view; get it "
+                         "instead",
+                         box_format(pick.tensor->ndim, bounds).text, pick.tensor->shard_count);
+            return pick_blame(op, version, &pick, -ENOTSUP);
+        }
+        struct piece piece;
+        piece_cut(&piece, &pick.selection, shard->box, shard->box, view.dtype);
+        for (int dim = 0; dim < piece.ndim; dim++)
+            strides[dim] = piece.dims[dim].stride_bytes / dtype_size(view.dtype);
+        view.extent = shard->extent;
+        view.offset_bytes = shard->offset_bytes + piece.offset_bytes;
+        view.strides = strides;
+        op->server->traffic.view_bytes += (uint64_t)(piece.elements * dtype_size(view.dtype));
+    }
+    buffer_grant(op, HANDLE_PIN, &view);
+    return OP_DONE;
+}
+
+const struct op_type op_view = {.step = step_view};
+
+static int step_view_blob(struct op *op) {
+    const struct version *version;
+    struct text name;
+    int status = op_object(op, HANDLE_HOLD, &version);
+    if (status == 0)
+        status = op_take_name(op, "blob name", &name);
+    if (status == 0)
+        status = handles_prepare(&op_session(op)->handles, op_error(op));
+    if (status < 0)
+        return status;
+    const struct tensor *blob = version_find(version, ENTRY_BLOB, name);
+    if (!blob)
+        return error_set(op_error(op), ENOENT,
+                         "version %" PRIu64 " of \"%.*s\" has no blob \"%.*s\"", version->number,
+                         TEXT_ARGS(version->set_name), TEXT_ARGS(name));
+    struct extent *extent = blob->shards ? blob->shards->extent : NULL;
+    buffer_grant(op, HANDLE_PIN,
+                 &(struct buffer_spec){extent, 0, blob->dtype, 1, blob->shape, NULL});
+    return OP_DONE;
+}
+
+const struct op_type op_view_blob = {.step = step_view_blob};

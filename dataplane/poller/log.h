@@ -1,0 +1,10 @@
+/* Lines on standard error. One that would block the poller is dropped. */
+#pragma once
+
+enum log_level {
+    LOG_INFO,
+    LOG_WARNING,
+    LOG_ERROR,
+};
+
+void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,0 +1,169 @@
+#include "dataplane/poller/poller.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "dataplane/poller/shared_memory.h"
+#include "shm/base/clock.h"
+
+#define PASSES_PER_TICK 32
+#define EVENTS_PER_POLL 64
+#define EVENT_INTERVAL_NS (500 * NS_PER_US)
+#define COOL_AFTER_NS (100 * NS_PER_US)
+#define YIELD_AFTER_NS (10 * NS_PER_US)
+#define SLEEP_AFTER_NS (200 * NS_PER_US)
+
+/* Cold lanes are probed at a fixed rate, so their number does not change what a request costs. */
+#define PROBE_INTERVAL_NS 512
+#define PROBES_PER_TICK 32
+
+int poller_init(struct poller *poller, const struct poller_owner *owner, int core, bool busy_poll,
+                struct error *error) {
+    *poller = (struct poller){.owner = owner,
+                              .now_ns = clock_monotonic_ns(),
+                              .alarm_ns = NEVER,
+                              .busy_poll = busy_poll,
+                              .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
+    TAILQ_INIT(&poller->hot);
+    TAILQ_INIT(&poller->cold);
+    if (poller->epoll_fd < 0)
+        return error_from_errno(error, "cannot create an epoll descriptor");
+    void *status = NULL;
+    poller->status_fd =
+        shared_memory_create("tarena-status", sizeof *poller->status, CLIENT_READS, &status, error);
+    if (poller->status_fd < 0) {
+        close(poller->epoll_fd);
+        return poller->status_fd;
+    }
+    poller->status = status;
+    poller->status->poller_core = core;
+    return 0;
+}
+
+void poller_destroy(struct poller *poller) {
+    munmap(poller->status, sizeof *poller->status);
+    close(poller->status_fd);
+    close(poller->epoll_fd);
+}
+
+int poller_watch(struct poller *poller, struct watch *watch, struct error *error) {
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = watch};
+    if (epoll_ctl(poller->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) < 0)
+        return error_from_errno(error, "tarenad cannot watch another descriptor");
+    return 0;
+}
+
+void poller_unwatch(struct poller *poller, struct watch *watch) {
+    if (watch->fd < 0)
+        return;
+    epoll_ctl(poller->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+    close(watch->fd);
+    watch->fd = -1;
+}
+
+static bool wait_for_events(struct poller *poller, int timeout_ms) {
+    struct epoll_event events[EVENTS_PER_POLL];
+    int count = epoll_wait(poller->epoll_fd, events, EVENTS_PER_POLL, timeout_ms);
+    if (timeout_ms != 0) {
+        atomic_store_explicit(&poller->status->asleep, 0, memory_order_relaxed);
+        poller->now_ns = clock_monotonic_ns();
+    }
+    poller->events_polled_ns = poller->now_ns;
+    atomic_fetch_add_explicit(&poller->status->heartbeat, 1, memory_order_relaxed);
+    for (int i = 0; i < count; i++) {
+        struct watch *watch = events[i].data.ptr;
+        watch->readable(watch);
+    }
+    return count < EVENTS_PER_POLL;
+}
+
+bool poller_poll_events(struct poller *poller) {
+    return wait_for_events(poller, 0);
+}
+
+static bool serve_hot_lanes(struct poller *poller) {
+    bool busy = false;
+    struct lane *lane;
+    TAILQ_FOREACH (lane, &poller->hot, link)
+        if (lane->replied || lane_ready(lane))
+            busy |= lane_serve(lane);
+    return busy;
+}
+
+static void cool_quiet_lanes(struct poller *poller) {
+    for (struct lane *lane = TAILQ_FIRST(&poller->hot), *next; lane; lane = next) {
+        next = TAILQ_NEXT(lane, link);
+        if (lane->replied || poller->now_ns - lane->active_ns < COOL_AFTER_NS)
+            continue;
+        TAILQ_REMOVE(&poller->hot, lane, link);
+        lane->hot = false;
+        TAILQ_INSERT_TAIL(&poller->cold, lane, link);
+        poller->owner->cooled(lane);
+    }
+}
+
+static void probe_cold_lanes(struct poller *poller, int64_t probes) {
+    const struct lane *last = TAILQ_LAST(&poller->cold, lane_list);
+    for (struct lane *lane = NULL; probes > 0 && lane != last; probes--) {
+        lane = TAILQ_FIRST(&poller->cold);
+        TAILQ_REMOVE(&poller->cold, lane, link);
+        TAILQ_INSERT_TAIL(&poller->cold, lane, link);
+        if (lane_ready(lane))
+            lane_warm(lane);
+    }
+}
+
+static void tick(struct poller *poller) {
+    int64_t before_ns = poller->now_ns;
+    poller->now_ns = clock_monotonic_ns();
+    cool_quiet_lanes(poller);
+    int64_t probes = poller->now_ns / PROBE_INTERVAL_NS - before_ns / PROBE_INTERVAL_NS;
+    probe_cold_lanes(poller, MIN(probes, PROBES_PER_TICK));
+    if (poller->now_ns - poller->events_polled_ns >= EVENT_INTERVAL_NS)
+        poller_poll_events(poller);
+}
+
+static int sleep_timeout_ms(const struct poller *poller) {
+    if (poller->alarm_ns == NEVER)
+        return -1;
+    int64_t wait_ns = MAX(poller->alarm_ns - poller->now_ns, 0);
+    return (int)MIN(wait_ns / NS_PER_MS + 1, INT_MAX);
+}
+
+static void sleep_until_rung(struct poller *poller) {
+    /* A client writes its ring and then looks at this flag; we set the flag and then look at the
+     * rings. With a full barrier on both sides, at least one of us sees the other. */
+    poller->nap += 2;
+    atomic_store_explicit(&poller->status->asleep, poller->nap | 1, memory_order_relaxed);
+    full_barrier();
+    probe_cold_lanes(poller, INT64_MAX);
+    if (TAILQ_EMPTY(&poller->hot) && !poller->owner->turn(poller) && !poller->stopping) {
+        poller->sleeps++;
+        wait_for_events(poller, sleep_timeout_ms(poller));
+    }
+    atomic_store_explicit(&poller->status->asleep, 0, memory_order_relaxed);
+}
+
+void poller_run(struct poller *poller) {
+    bool busy = false;
+    for (unsigned pass = 1; !poller->stopping; pass++) {
+        bool served = serve_hot_lanes(poller);
+        bool worked = poller->owner->turn(poller);
+        busy |= served || worked;
+        /* Reading the clock costs more than an empty pass, and far less than a turn of work. */
+        if (!worked && pass % PASSES_PER_TICK != 0)
+            continue;
+        tick(poller);
+        if (busy)
+            poller->busy_ns = poller->now_ns;
+        busy = false;
+        int64_t idle_ns = poller->now_ns - poller->busy_ns;
+        if (idle_ns >= SLEEP_AFTER_NS && !poller->busy_poll && TAILQ_EMPTY(&poller->hot))
+            sleep_until_rung(poller);
+        else if (idle_ns >= YIELD_AFTER_NS && !poller->busy_poll)
+            sched_yield(); /* when cores are short, the client may be waiting for this one */
+    }
+}

@@ -1,0 +1,142 @@
+#include "shm/client/client.h"
+
+#include <stdlib.h>
+
+#include "shm/base/clock.h"
+#include "shm/channel/control.h"
+#include "shm/client/queue.h"
+#include "shm/layout/dtype.h"
+
+#define DEFAULT_DAEMON_TIMEOUT_NS (30 * NS_PER_S)
+#define SHORTEST_DAEMON_TIMEOUT_NS (10 * NS_PER_MS)
+
+struct tarena_client {
+    struct link *_Atomic link; /* it uses this one, and owns the older ones too */
+    struct link_settings settings;
+};
+
+PUBLIC const char *tarena_release(void) {
+    return TARENA_RELEASE;
+}
+
+PUBLIC size_t tarena_dtype_size(int32_t dtype) {
+    return dtype_known(dtype) ? (size_t)dtype_size(dtype) : 0;
+}
+
+PUBLIC const char *tarena_dtype_name(int32_t dtype) {
+    return dtype_known(dtype) ? dtype_name(dtype) : NULL;
+}
+
+PUBLIC int tarena_dtype_from_name(const char *name) {
+    if (!name)
+        return fail_null("the dtype's name");
+    for (int32_t dtype = 1; dtype_known(dtype); dtype++)
+        if (strcmp(name, dtype_name(dtype)) == 0)
+            return dtype;
+    return fail(EINVAL, "\"%s\" is not a dtype", name);
+}
+
+static int take_options(const struct tarena_connect_options *options,
+                        struct link_settings *settings) {
+    static const struct tarena_connect_options defaults = {.size = sizeof defaults};
+    if (!options)
+        options = &defaults;
+    int status = check_sized(options, sizeof *options, "tarena_connect_options");
+    if (status < 0)
+        return status;
+    int64_t timeout_ns = options->daemon_timeout_ns ?: DEFAULT_DAEMON_TIMEOUT_NS;
+    settings->daemon_timeout_ns =
+        timeout_ns < 0 ? NEVER : MAX(timeout_ns, SHORTEST_DAEMON_TIMEOUT_NS);
+    settings->should_stop = options->should_stop;
+    settings->context = options->context;
+    const char *from_environment = getenv("TARENA_SOCKET");
+    const char *fallback =
+        from_environment && *from_environment ? from_environment : DEFAULT_SOCKET;
+    return control_address(&settings->address, options->socket ?: fallback, last_error());
+}
+
+PUBLIC int tarena_connect(const struct tarena_connect_options *options, tarena_client **out) {
+    if (!out)
+        return fail_null("the place for the client");
+    tarena_client *client = malloc(sizeof *client);
+    if (!client)
+        return fail_out_of_memory();
+    struct link *link = NULL;
+    int status = take_options(options, &client->settings);
+    if (status == 0)
+        status = link_open(&client->settings, &link);
+    if (status < 0) {
+        free(client);
+        return status;
+    }
+    atomic_init(&client->link, link);
+    *out = client;
+    return 0;
+}
+
+PUBLIC void tarena_disconnect(tarena_client *client) {
+    if (!client)
+        return;
+    for (struct link *link = client->link, *older; link; link = older) {
+        older = link->older;
+        link->client_gone = true;
+        if (link == client->link)
+            link_release(link);
+        link_disown(link);
+    }
+    free(client);
+}
+
+static int replace_link(tarena_client *client, struct link *old) {
+    struct link *link;
+    int status = link_open(&client->settings, &link);
+    if (status < 0)
+        return status;
+    link->older = old;
+    if (atomic_compare_exchange_strong(&client->link, &old, link)) {
+        link_release(old);
+    } else {
+        /* Another thread was first. */
+        link_release(link);
+        link_disown(link);
+    }
+    return 0;
+}
+
+int client_link(tarena_client *client, struct link **out) {
+    if (unlikely(!client))
+        return fail_null("the client");
+    for (bool fresh = false;;) {
+        struct link *link = atomic_load_explicit(&client->link, memory_order_acquire);
+        if (unlikely(link->broken != 0) && !fresh) {
+            int status = replace_link(client, link);
+            if (status < 0)
+                return status;
+            fresh = true;
+        } else if (likely(link_try_retain(link))) {
+            *out = link;
+            return 0;
+        }
+    }
+}
+
+int client_call_begin(tarena_client *client, struct request **request) {
+    struct link *link;
+    *request = NULL;
+    int status = client_link(client, &link);
+    if (unlikely(status < 0))
+        return status;
+    status = call_begin(link, request);
+    if (unlikely(status < 0))
+        link_release(link);
+    return status;
+}
+
+int client_call_end(struct request *request, int status) {
+    if (unlikely(!request))
+        return status;
+    struct link *link = request->queue->link;
+    status = call_end(request, status);
+    link_release(link);
+    return status;
+}

@@ -1,0 +1,43 @@
+/* Exists, delete and stats. */
+#include "shm/client/request.h"
+
+PUBLIC int tarena_exists(tarena_client *client, const char *set) {
+    static const struct request_kind kind = {.type = REQUEST_EXISTS};
+    struct request *request;
+    int status = client_call_begin(client, &request);
+    if (status < 0)
+        return status;
+    request_encode(request, &kind, 0, 0);
+    return client_call_end(request, request_append_name(request, set, "set name"));
+}
+
+PUBLIC int tarena_delete(tarena_client *client, const char *set, uint64_t version) {
+    static const struct request_kind kind = {.type = REQUEST_DELETE};
+    struct request *request;
+    int status = client_call_begin(client, &request);
+    if (status < 0)
+        return status;
+    bytes_append(request_encode(request, &kind, 0, 0), &version, sizeof version);
+    return client_call_end(request, request_append_name(request, set, "set name"));
+}
+
+static int take_json(struct request *request, struct cursor *body) {
+    char *json = strndup(body->at, cursor_left(body));
+    if (!json)
+        return fail_out_of_memory();
+    *(char **)request->out = json;
+    return 0;
+}
+
+PUBLIC int tarena_stats(tarena_client *client, char **json) {
+    static const struct request_kind kind = {.type = REQUEST_STATS, .reply = take_json};
+    if (!json)
+        return fail_null("the place for the text");
+    struct request *request;
+    int status = client_call_begin(client, &request);
+    if (status < 0)
+        return status;
+    request_encode(request, &kind, 0, 0);
+    request->out = json;
+    return client_call_end(request, 0);
+}
