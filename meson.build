@@ -25,6 +25,7 @@ threads = dependency('threads')
 
 subdir('shm')
 subdir('dataplane')
+subdir('cli')
 
 if get_option('tests').allowed()
   subdir('tests')

@@ -1,0 +1,5 @@
+#include "cli/command.h"
+
+const struct command *const command_table[] = {
+    &stats_command, &ls_command, &show_command, &rm_command, &import_command, &export_command, NULL,
+};

@@ -1,0 +1,50 @@
+/* The commands of tarena. Parsing and help both come from their table. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tarena/tarena.h>
+
+#include "cli/arguments/options.h"
+#include "shm/base/error.h"
+
+#define COMMAND_MAX_OPERANDS 2
+#define COMMAND_MAX_EXAMPLES 4
+
+/* What the command line asks for. */
+struct invocation {
+    const struct command *command; /* NULL for the general help or the release */
+    const char **operands;         /* ends with NULL */
+    size_t operand_count;
+    struct options options;
+};
+
+struct example {
+    const char *arguments;
+    const char *purpose;
+};
+
+struct command {
+    const char *name;
+    const char *alias; /* what people may try instead; suggested, not accepted */
+    const char *summary;
+    const char *description;
+    const char *operands[COMMAND_MAX_OPERANDS + 1];
+    size_t required_operands;
+    bool last_operand_repeats;
+    uint32_t options; /* OPTION_BIT()s, besides the global ones */
+    struct example examples[COMMAND_MAX_EXAMPLES + 1];
+    int (*run)(tarena_client *client, const struct invocation *invocation, struct error *error);
+};
+
+/* In the order of the help; ends with NULL. */
+extern const struct command *const command_table[];
+
+extern const struct command stats_command;
+extern const struct command ls_command;
+extern const struct command show_command;
+extern const struct command rm_command;
+extern const struct command import_command;
+extern const struct command export_command;

@@ -1,0 +1,141 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "cli/output/columns.h"
+#include "cli/output/figures.h"
+#include "cli/output/json.h"
+#include "cli/support/library.h"
+#include "cli/support/memory.h"
+#include "shm/base/size.h"
+
+static uint64_t number_at(const json_t *object, const char *key) {
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static const char *text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "-";
+}
+
+static struct size_text size_at(const json_t *object, const char *key) {
+    return size_format(number_at(object, key));
+}
+
+static struct figure counted_at(const json_t *object, const char *key, const char *noun) {
+    return figure_counted(number_at(object, key), noun);
+}
+
+static struct figure id_at(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return figure_optional(json_is_integer(value), json_integer_value(value));
+}
+
+__attribute__((format(printf, 3, 4))) static void add_line(struct columns *table, const char *label,
+                                                           const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = string_vformat(format, arguments);
+    va_end(arguments);
+    columns_row(table, label, text);
+    free(text);
+}
+
+static void add_daemon(struct columns *table, const json_t *stats) {
+    const json_t *poller = json_object_get(stats, "poller");
+    add_line(table, "daemon", "tarenad %s, pid %s, up %s", text_at(stats, "release"),
+             id_at(stats, "pid").text,
+             figure_duration((int64_t)number_at(stats, "uptime_ns")).text);
+    add_line(table, "socket", "%s", text_at(stats, "socket"));
+    bool pinned = json_is_integer(json_object_get(poller, "core"));
+    add_line(table, "poller", "%s%s, %s, %s kernels, %s", pinned ? "core " : "not pinned",
+             pinned ? id_at(poller, "core").text : "",
+             counted_at(poller, "workers", "copy worker").text, text_at(stats, "kernels"),
+             counted_at(poller, "sleeps", "sleep").text);
+}
+
+static void add_arena(struct columns *table, const json_t *arena) {
+    uint64_t size_bytes = number_at(arena, "size_bytes");
+    double used = size_bytes ? (double)number_at(arena, "used_bytes") / (double)size_bytes : 0;
+    add_line(table, "arena", "%s on %s, pages of %s, NUMA: %s", size_format(size_bytes).text,
+             text_at(arena, "backing"), size_at(arena, "page_bytes").text, text_at(arena, "numa"));
+    add_line(table, "used", "%s (%.0f%%), of which %s pinned", size_at(arena, "used_bytes").text,
+             100 * used, size_at(arena, "pinned_bytes").text);
+    add_line(table, "free", "%s, largest block %s", size_at(arena, "free_bytes").text,
+             size_at(arena, "largest_free_bytes").text);
+}
+
+static void add_catalog(struct columns *table, const json_t *catalog) {
+    add_line(
+        table, "catalog", "%s, %s (and %s pending), %s, %s, %s",
+        counted_at(catalog, "sets", "set").text, counted_at(catalog, "versions", "version").text,
+        figure_count(number_at(catalog, "pending")).text,
+        counted_at(catalog, "tensors", "tensor").text, counted_at(catalog, "shards", "shard").text,
+        counted_at(catalog, "extents", "extent").text);
+}
+
+static void add_traffic(struct columns *table, const json_t *traffic) {
+    add_line(table, "requests", "%s, of which %s failed",
+             figure_count(number_at(traffic, "requests")).text,
+             figure_count(number_at(traffic, "failed_requests")).text);
+    add_line(table, "traffic", "%s put, %s got, %s viewed; the daemon copied %s",
+             size_at(traffic, "put_bytes").text, size_at(traffic, "get_bytes").text,
+             size_at(traffic, "view_bytes").text, size_at(traffic, "daemon_copied_bytes").text);
+}
+
+static void print_clients(const json_t *clients) {
+    struct columns table = {.alignment = "rrrlllrrr"};
+    columns_row(&table, "CLIENT", "PID", "UID", "COMMAND", "ROLE", "STATE", "RINGS", "HANDLES",
+                "PINNED");
+    for (size_t i = 0; i < json_array_size(clients); i++) {
+        const json_t *client = json_array_get(clients, i);
+        columns_row(&table, id_at(client, "id").text, id_at(client, "pid").text,
+                    id_at(client, "uid").text, text_at(client, "command"), text_at(client, "role"),
+                    json_is_true(json_object_get(client, "attached")) ? "attached" : "detached",
+                    figure_count(number_at(client, "rings")).text,
+                    figure_count(number_at(client, "handles")).text,
+                    size_at(client, "pinned_bytes").text);
+    }
+    columns_print(&table);
+}
+
+static void print_as_tables(const json_t *stats) {
+    struct columns table = {.alignment = "ll"};
+    add_daemon(&table, stats);
+    add_arena(&table, json_object_get(stats, "arena"));
+    add_catalog(&table, json_object_get(stats, "catalog"));
+    add_traffic(&table, json_object_get(stats, "traffic"));
+    columns_print(&table);
+    putchar('\n');
+    print_clients(json_object_get(stats, "clients"));
+}
+
+static int run(tarena_client *client, const struct invocation *invocation, struct error *error) {
+    char *text;
+    int result = library_call(tarena_stats(client, &text), error);
+    if (result < 0)
+        return result;
+    json_error_t problem;
+    json_t *stats = json_loads(text, 0, &problem);
+    free(text);
+    if (!stats)
+        return error_set(error, EPROTO, "the daemon's figures are not JSON: %s", problem.text);
+    if (option_given(&invocation->options, OPTION_JSON))
+        print_json(json_incref(stats));
+    else
+        print_as_tables(stats);
+    json_decref(stats);
+    return 0;
+}
+
+const struct command stats_command = {
+    .name = "stats",
+    .alias = "status",
+    .summary = "show the daemon's arena, traffic and clients",
+    .description = "Show how full the arena is, what the daemon has moved since it started, and\n"
+                   "what each client pins.",
+    .examples = {{"stats", "An overview."},
+                 {"stats --json | jq .arena.free_bytes", "One figure, for a script."}},
+    .run = run,
+};
