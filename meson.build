@@ -26,7 +26,9 @@ threads = dependency('threads')
 subdir('shm')
 subdir('dataplane')
 subdir('cli')
+subdir('shm/python')
 
 if get_option('tests').allowed()
   subdir('tests')
+  subdir('perf')
 endif

@@ -63,11 +63,17 @@ def test_bad_shapes_for_empty(client):
 
 def test_a_reservation_is_filled_in_place(client):
     with client.write("s") as writer:
-        top = writer.reserve("w", (3, 6), "float32", shape=(8, 6))
+        top = writer.reserve("w", (3, 6), "float32", shape=(8, 6), zero=False)
         top[...] = GRID[:3]
         writer.reserve("w", (5, 6), np.float32, shape=(8, 6), offset=(3, 0))[...] = GRID[3:]
     assert_same(client.get("s"), GRID)
     assert_same(top, GRID[:3])
+
+
+def test_a_reservation_starts_as_zeros(client):
+    client.empty(1 << 20, "uint8")[:] = 255
+    with client.write("s") as writer:
+        assert not writer.reserve("w", 1 << 20, "uint8").any()
 
 
 @pytest.mark.parametrize("ending", ["commit", "abort", "close", "drop", "close the client"])

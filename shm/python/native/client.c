@@ -30,9 +30,9 @@ PyObject *client_connect(PyObject *Py_UNUSED(module), PyObject *args) {
     options.socket = path ? PyBytes_AS_STRING(path) : NULL;
     tarena_client *client = NULL;
     struct call call;
-    int status = call_begin(&call, NULL);
+    int status = call_enter(&call, NULL);
     if (status == 0)
-        status = call_end(&call, tarena_connect(&options, &client));
+        status = call_leave(&call, tarena_connect(&options, &client));
     Py_XDECREF(path);
     if (status == 0)
         return (PyObject *)handle_new(class, &client_type, &client_kind, client, NULL);
@@ -76,10 +76,10 @@ static PyObject *client_empty(struct handle *self, PyObject *const *args, Py_ssi
     int ndim = argument_shape(values[0], "shape", shape);
     int dtype = ndim < 0 ? -1 : dtypes_from_required_argument(values[1]);
     struct call call;
-    if (dtype < 0 || call_begin(&call, self) < 0)
+    if (dtype < 0 || call_enter(&call, self) < 0)
         return NULL;
     tarena_buffer *buffer = NULL;
-    if (call_end(&call, tarena_empty(self->pointer, dtype, ndim, shape, &buffer)) == 0)
+    if (call_leave(&call, tarena_empty(self->pointer, dtype, ndim, shape, &buffer)) == 0)
         return buffer_to_array(buffer, BUFFER_EMPTY);
     call_free(buffer_release, buffer);
     return NULL;
@@ -91,10 +91,10 @@ static PyObject *client_exists(struct handle *self, PyObject *const *args, Py_ss
     PyObject *values[MAX_PARAMETERS];
     const char *set = bind_set(&signature, args, count, keywords, values);
     struct call call;
-    if (set == NULL || call_begin(&call, self) < 0)
+    if (set == NULL || call_enter(&call, self) < 0)
         return NULL;
     int status = tarena_exists(self->pointer, set);
-    return call_end(&call, status) < 0 ? NULL : PyBool_FromLong(status);
+    return call_leave(&call, status) < 0 ? NULL : PyBool_FromLong(status);
 }
 
 static PyObject *published_set_entry(const tarena_list *list, size_t index) {
@@ -110,7 +110,7 @@ static PyObject *client_keys(struct handle *self, PyObject *const *args, Py_ssiz
         return NULL;
     const char *prefix = given(values[0]) ? argument_name(values[0], "the prefix") : "";
     struct call call;
-    if (prefix == NULL || call_begin(&call, self) < 0)
+    if (prefix == NULL || call_enter(&call, self) < 0)
         return NULL;
     tarena_list *list = NULL;
     int status = tarena_list_sets(self->pointer, prefix, &list);
@@ -127,7 +127,7 @@ static PyObject *client_versions(struct handle *self, PyObject *const *args, Py_
     PyObject *values[MAX_PARAMETERS];
     const char *set = bind_set(&signature, args, count, keywords, values);
     struct call call;
-    if (set == NULL || call_begin(&call, self) < 0)
+    if (set == NULL || call_enter(&call, self) < 0)
         return NULL;
     tarena_list *list = NULL;
     int status = tarena_list_versions(self->pointer, set, &list);
@@ -142,19 +142,19 @@ static PyObject *client_delete(struct handle *self, PyObject *const *args, Py_ss
     int64_t version = 0;
     struct call call;
     if (set == NULL || argument_integer(values[1], "version", 1, INT64_MAX, &version) < 0 ||
-        call_begin(&call, self) < 0 ||
-        call_end(&call, tarena_delete(self->pointer, set, (uint64_t)version)) < 0)
+        call_enter(&call, self) < 0 ||
+        call_leave(&call, tarena_delete(self->pointer, set, (uint64_t)version)) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
 
 static PyObject *client_stats(struct handle *self, PyObject *Py_UNUSED(unused)) {
     struct call call;
-    if (call_begin(&call, self) < 0)
+    if (call_enter(&call, self) < 0)
         return NULL;
     char *json = NULL;
     PyObject *text =
-        call_end(&call, tarena_stats(self->pointer, &json)) < 0 ? NULL : listing_text(json);
+        call_leave(&call, tarena_stats(self->pointer, &json)) < 0 ? NULL : listing_text(json);
     free(json);
     return text;
 }

@@ -83,7 +83,7 @@ static int make_result(struct job *job, size_t index, const struct tarena_tensor
 /* Holds one version from learning the shapes to the end of the copy. */
 static int run_into_new_arrays(struct job *job) {
     struct call call;
-    if (call_begin_cancellable(&call, job->handle, job->cancelled) < 0)
+    if (call_enter_cancellable(&call, job->handle, job->cancelled) < 0)
         return -1;
     tarena_reader *own_reader = NULL;
     tarena_list *infos = NULL;
@@ -91,7 +91,7 @@ static int run_into_new_arrays(struct job *job) {
     tarena_reader *reader = job->set ? own_reader : job->handle->pointer;
     if (status == 0)
         status = tarena_reader_describe(reader, job->get.items, job->count, &infos);
-    status = call_end(&call, status);
+    status = call_leave(&call, status);
 
     for (size_t i = 0; i < job->count && status == 0; i++) {
         if (job->get.results[i] == NULL)
@@ -99,9 +99,9 @@ static int run_into_new_arrays(struct job *job) {
     }
     /* This fails if the handle was closed, and so perhaps freed, in between. */
     if (status == 0)
-        status = call_begin_cancellable(&call, job->handle, job->cancelled);
+        status = call_enter_cancellable(&call, job->handle, job->cancelled);
     if (status == 0)
-        status = call_end(&call, tarena_reader_get(reader, job->get.items, job->count));
+        status = call_leave(&call, tarena_reader_get(reader, job->get.items, job->count));
     tarena_list_free(infos);
     call_free(get_close_reader, own_reader);
     return status;
@@ -113,11 +113,12 @@ static int run_items(struct job *job) {
             return run_into_new_arrays(job);
     }
     struct call call;
-    if (call_begin_cancellable(&call, job->handle, job->cancelled) < 0)
+    if (call_enter_cancellable(&call, job->handle, job->cancelled) < 0)
         return -1;
     void *source = job->handle->pointer;
-    return call_end(&call, job->set ? tarena_get(source, job->set, job->get.items, job->count, NULL)
-                                    : tarena_reader_get(source, job->get.items, job->count));
+    return call_leave(&call, job->set
+                                 ? tarena_get(source, job->set, job->get.items, job->count, NULL)
+                                 : tarena_reader_get(source, job->get.items, job->count));
 }
 
 static PyObject *collect_results(const struct job *job, const struct items *items) {
@@ -185,7 +186,7 @@ static int prepare_view(struct job *job, PyObject *const *args, Py_ssize_t count
 
 static PyObject *run_view(struct job *job) {
     struct call call;
-    if (call_begin(&call, job->handle) < 0)
+    if (call_enter(&call, job->handle) < 0)
         return NULL;
     void *source = job->handle->pointer;
     tarena_reader *own_reader = NULL;
@@ -193,7 +194,7 @@ static PyObject *run_view(struct job *job) {
     int status = job->set ? tarena_read(source, job->set, NULL, &own_reader) : 0;
     if (status == 0)
         status = tarena_reader_view(job->set ? own_reader : source, job->get.items, &view);
-    status = call_end(&call, status);
+    status = call_leave(&call, status);
     call_free(get_close_reader, own_reader);
     if (status == 0)
         return buffer_to_array(view, BUFFER_VIEW);

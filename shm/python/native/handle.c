@@ -17,14 +17,27 @@ void call_free(void (*free)(void *pointer), void *pointer) {
     current_call = outer;
 }
 
-static void free_if_unused(struct handle *handle) {
-    if (!handle->closed || handle->uses > 0 || handle->pointer == NULL)
-        return;
+static bool can_be_freed(const struct handle *handle) {
+    return handle->closed && handle->uses == 0 && handle->pointer != NULL;
+}
+
+static void free_pointer(struct handle *handle) {
     void *pointer = handle->pointer;
     handle->pointer = NULL;
     if (handle->kind->before_free != NULL)
         handle->kind->before_free(handle);
     call_free(handle->kind->free, pointer);
+}
+
+static void free_if_unused(struct handle *handle) {
+    if (!can_be_freed(handle))
+        return;
+    free_pointer(handle);
+    if (handle->client == NULL)
+        return;
+    handle->client->uses--;
+    if (can_be_freed(handle->client))
+        free_pointer(handle->client);
 }
 
 static void unlink_from_client(struct handle *handle) {
@@ -83,6 +96,7 @@ struct handle *handle_new(PyObject *class, PyTypeObject *base, const struct hand
     if (client == NULL)
         return handle;
     handle->client = (struct handle *)Py_NewRef(client);
+    client->uses++; /* once it is disconnected, the library no longer asks should_stop */
     if (client->closed) {
         fail_closed(handle);
         Py_DECREF(handle);
@@ -125,7 +139,7 @@ static int fail_unwanted(const struct call *call) {
     return fail_closed(call->handle);
 }
 
-int call_begin_cancellable(struct call *call, struct handle *handle, const atomic_bool *cancelled) {
+int call_enter_cancellable(struct call *call, struct handle *handle, const atomic_bool *cancelled) {
     *call = (struct call){.handle = handle, .cancelled = cancelled, .outer = current_call};
     if (call_unwanted(call))
         return fail_unwanted(call);
@@ -136,11 +150,11 @@ int call_begin_cancellable(struct call *call, struct handle *handle, const atomi
     return 0;
 }
 
-int call_begin(struct call *call, struct handle *handle) {
-    return call_begin_cancellable(call, handle, NULL);
+int call_enter(struct call *call, struct handle *handle) {
+    return call_enter_cancellable(call, handle, NULL);
 }
 
-int call_end(struct call *call, int status) {
+int call_leave(struct call *call, int status) {
     PyEval_RestoreThread(call->thread);
     current_call = call->outer;
     if (status < 0 && !call->raised) {

@@ -55,15 +55,15 @@ struct call {
 };
 
 /* Releases the GIL, unless it fails. `handle` may be NULL while connecting. */
-int call_begin(struct call *call, struct handle *handle);
+int call_enter(struct call *call, struct handle *handle);
 
 /* For a request that uses the handle already: `cancelled` or closing the client end the call, but
- * closing a reader does not. With a NULL flag this is call_begin(). */
-int call_begin_cancellable(struct call *call, struct handle *handle, const atomic_bool *cancelled);
+ * closing a reader does not. With a NULL flag this is call_enter(). */
+int call_enter_cancellable(struct call *call, struct handle *handle, const atomic_bool *cancelled);
 
 /* Takes the GIL back and raises for a negative status. It can also fail after a call that
  * succeeded, if a signal handler raised: the caller then frees what the call gave. */
-int call_end(struct call *call, int status);
+int call_leave(struct call *call, int status);
 
 /* The library's should_stop callback. It runs without the GIL. */
 int call_should_stop(void *context);

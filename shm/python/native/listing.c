@@ -1,7 +1,7 @@
 #include "shm/python/native/listing.h"
 
 PyObject *listing_end(struct call *call, int status, tarena_list *list, listing_entry *entry) {
-    PyObject *entries = call_end(call, status) < 0 ? NULL : PyList_New(0);
+    PyObject *entries = call_leave(call, status) < 0 ? NULL : PyList_New(0);
     for (size_t i = 0; entries != NULL && i < tarena_list_count(list); i++) {
         PyObject *converted = entry(list, i);
         if (converted == NULL || (converted != Py_None && PyList_Append(entries, converted) < 0))

@@ -107,12 +107,12 @@ static int prepare_on_client(struct job *job, PyObject *const *args, Py_ssize_t 
 
 static PyObject *run_on_client(struct job *job) {
     struct call call;
-    if (call_begin_cancellable(&call, job->handle, job->cancelled) < 0)
+    if (call_enter_cancellable(&call, job->handle, job->cancelled) < 0)
         return NULL;
     uint64_t version = 0;
     int status = tarena_put(job->handle->pointer, job->set, &job->put.options, job->put.items,
                             job->count, &version);
-    return call_end(&call, status) < 0 ? NULL : put_version_or_none(version);
+    return call_leave(&call, status) < 0 ? NULL : put_version_or_none(version);
 }
 
 static int prepare_on_writer(struct job *job, PyObject *const *args, Py_ssize_t count,
@@ -151,8 +151,8 @@ static int prepare_many(struct job *job, PyObject *const *args, Py_ssize_t count
 
 static PyObject *run_on_writer(struct job *job) {
     struct call call;
-    if (call_begin(&call, job->handle) < 0 ||
-        call_end(&call, tarena_writer_put(job->handle->pointer, job->put.items, job->count)) < 0)
+    if (call_enter(&call, job->handle) < 0 ||
+        call_leave(&call, tarena_writer_put(job->handle->pointer, job->put.items, job->count)) < 0)
         return NULL;
     Py_RETURN_NONE;
 }

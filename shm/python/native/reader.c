@@ -59,10 +59,10 @@ PyObject *reader_open(PyObject *client, PyObject *args) {
     struct tarena_read_options options;
     struct call call;
     const char *set = argument_name(name, "the name");
-    if (set == NULL || parse_options(values, &options) < 0 || call_begin(&call, parent) < 0)
+    if (set == NULL || parse_options(values, &options) < 0 || call_enter(&call, parent) < 0)
         return NULL;
     tarena_reader *pointer = NULL;
-    if (call_end(&call, tarena_read(parent->pointer, set, &options, &pointer)) < 0) {
+    if (call_leave(&call, tarena_read(parent->pointer, set, &options, &pointer)) < 0) {
         call_free(get_close_reader, pointer);
         return NULL;
     }
@@ -95,7 +95,7 @@ static PyObject *name_entry(const tarena_list *list, size_t index) {
 
 static PyObject *list_names(struct handle *reader, int (*fetch)(tarena_reader *, tarena_list **)) {
     struct call call;
-    if (call_begin(&call, reader) < 0)
+    if (call_enter(&call, reader) < 0)
         return NULL;
     tarena_list *list = NULL;
     int status = fetch(reader->pointer, &list);
@@ -122,7 +122,7 @@ static PyObject *info_entry(const tarena_list *list, size_t index) {
 static PyObject *reader_info(struct handle *self, PyObject *name) {
     struct tarena_get_item item = {.size = sizeof(item), .name = argument_name(name, "the name")};
     struct call call;
-    if (item.name == NULL || call_begin(&call, self) < 0)
+    if (item.name == NULL || call_enter(&call, self) < 0)
         return NULL;
     tarena_list *list = NULL;
     int status = tarena_reader_describe(self->pointer, &item, 1, &list);
@@ -142,7 +142,7 @@ static PyObject *shard_entry(const tarena_list *list, size_t index) {
 static PyObject *reader_shards(struct handle *self, PyObject *name) {
     const char *tensor = argument_name(name, "the name");
     struct call call;
-    if (tensor == NULL || call_begin(&call, self) < 0)
+    if (tensor == NULL || call_enter(&call, self) < 0)
         return NULL;
     tarena_list *list = NULL;
     int status = tarena_list_shards(self->pointer, tensor, &list);
@@ -169,10 +169,10 @@ static PyObject *reader_blob(struct handle *self, PyObject *const *args, Py_ssiz
         return NULL;
     const char *name = argument_name(values[0], "the name");
     struct call call;
-    if (name == NULL || call_begin(&call, self) < 0)
+    if (name == NULL || call_enter(&call, self) < 0)
         return NULL;
     tarena_buffer *view = NULL;
-    int status = call_end(&call, tarena_reader_blob(self->pointer, name, &view));
+    int status = call_leave(&call, tarena_reader_blob(self->pointer, name, &view));
     PyObject *bytes = status < 0 ? NULL : copy_blob(view);
     call_free(buffer_release, view);
     return bytes;

@@ -52,10 +52,10 @@ PyObject *writer_open(PyObject *client, PyObject *args) {
     struct tarena_write_options options;
     struct call call;
     const char *set = argument_name(name, "the name");
-    if (set == NULL || put_parse_options(values, &options) < 0 || call_begin(&call, parent) < 0)
+    if (set == NULL || put_parse_options(values, &options) < 0 || call_enter(&call, parent) < 0)
         return NULL;
     tarena_writer *writer = NULL;
-    if (call_end(&call, tarena_write(parent->pointer, set, &options, &writer)) == 0)
+    if (call_leave(&call, tarena_write(parent->pointer, set, &options, &writer)) == 0)
         return (PyObject *)handle_new(class, &writer_type, &writer_kind, writer, parent);
     call_free(free_writer, writer);
     return NULL;
@@ -78,17 +78,22 @@ static int prepare_reserve(struct job *job, PyObject *const *args, Py_ssize_t co
         LOCAL_SHAPE,
         DTYPE,
         SHAPE,
-        OFFSET
+        OFFSET,
+        ZERO
     };
     static const struct signature signature = {
-        "reserve", 3, 3, {"name", "local_shape", "dtype", "shape", "offset"}};
+        "reserve", 3, 3, {"name", "local_shape", "dtype", "shape", "offset", "zero"}};
     PyObject *values[MAX_PARAMETERS];
     struct tarena_put_item *item = scratch_take(&job->scratch, 1, sizeof(*item));
     int64_t *shape = scratch_take(&job->scratch, TARENA_MAX_DIMS, sizeof(*shape));
     if (!item || !shape || arguments_bind(&signature, args, count, keywords, values) < 0)
         return -1;
+    int zero = values[ZERO] ? PyObject_IsTrue(values[ZERO]) : true;
+    if (zero < 0)
+        return -1;
     job->put.items = item;
     *item = (struct tarena_put_item){.size = sizeof(*item), .source.shape = shape};
+    item->flags = zero ? 0 : TARENA_NO_ZEROING;
     item->name = argument_name(values[NAME], "the name");
     if (item->name == NULL)
         return -1;
@@ -117,10 +122,11 @@ static int track_reservation(struct writer *writer, PyObject *array) {
 
 static PyObject *run_reserve(struct job *job) {
     struct call call;
-    if (call_begin(&call, job->handle) < 0)
+    if (call_enter(&call, job->handle) < 0)
         return NULL;
     tarena_buffer *buffer = NULL;
-    if (call_end(&call, tarena_writer_reserve(job->handle->pointer, job->put.items, &buffer)) < 0) {
+    if (call_leave(&call, tarena_writer_reserve(job->handle->pointer, job->put.items, &buffer)) <
+        0) {
         call_free(buffer_release, buffer);
         return NULL;
     }
@@ -152,9 +158,9 @@ static PyObject *writer_put_blob(struct handle *self, PyObject *const *args, Py_
     }
     const Py_buffer *bytes = PyMemoryView_GET_BUFFER(memory);
     struct call call;
-    int status = call_begin(&call, self);
+    int status = call_enter(&call, self);
     if (status == 0)
-        status = call_end(
+        status = call_leave(
             &call, tarena_writer_put_blob(self->pointer, name, bytes->buf, (size_t)bytes->len));
     Py_DECREF(memory);
     return status < 0 ? NULL : Py_NewRef(Py_None);
@@ -164,8 +170,8 @@ static PyObject *writer_commit(struct writer *self, PyObject *Py_UNUSED(unused))
     finish(self);
     struct call call;
     uint64_t version = 0;
-    if (call_begin(&call, &self->handle) < 0 ||
-        call_end(&call, tarena_writer_commit(self->handle.pointer, &version)) < 0)
+    if (call_enter(&call, &self->handle) < 0 ||
+        call_leave(&call, tarena_writer_commit(self->handle.pointer, &version)) < 0)
         return NULL;
     self->version = version;
     return put_version_or_none(version);
@@ -182,8 +188,8 @@ static PyObject *writer_wait(struct writer *self, PyObject *const *args, Py_ssiz
     if (self->version == 0) {
         struct call call;
         uint64_t version = 0;
-        if (call_begin(&call, &self->handle) < 0 ||
-            call_end(&call, tarena_writer_wait(self->handle.pointer, timeout_ns, &version)) < 0)
+        if (call_enter(&call, &self->handle) < 0 ||
+            call_leave(&call, tarena_writer_wait(self->handle.pointer, timeout_ns, &version)) < 0)
             return NULL;
         self->version = version;
     }
@@ -213,9 +219,9 @@ static PyObject *writer_abort(struct writer *self, PyObject *const *args, Py_ssi
     const char *reason = encoded ? PyBytes_AS_STRING(encoded) : NULL;
     finish(self);
     struct call call;
-    int status = call_begin(&call, &self->handle);
+    int status = call_enter(&call, &self->handle);
     if (status == 0)
-        status = call_end(&call, tarena_writer_abort(self->handle.pointer, reason));
+        status = call_leave(&call, tarena_writer_abort(self->handle.pointer, reason));
     Py_XDECREF(encoded);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
@@ -238,8 +244,9 @@ static PyMethodDef writer_methods[] = {
      "put_many($self, items, *, dtype=None)\n--\n\n"
      "Puts a mapping of names to tensors, or PutItems, in one submission: all or none."},
     {"reserve", METHOD(writer_reserve), METH_NAMED,
-     "reserve($self, name, local_shape, dtype, *, shape=None, offset=None)\n--\n\n"
-     "Adds a box and returns it as an array in the arena, to be filled before the commit."},
+     "reserve($self, name, local_shape, dtype, *, shape=None, offset=None, zero=True)\n--\n\n"
+     "Adds a box and returns it as an array in the arena, to be filled before the commit.\n"
+     "With zero=False it starts with arbitrary bytes, and every element must be written."},
     {"put_blob", METHOD(writer_put_blob), METH_NAMED,
      "put_blob($self, name, data)\n--\n\nAdds opaque bytes."},
     {"commit", METHOD(writer_commit), METH_NOARGS,
