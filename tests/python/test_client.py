@@ -37,6 +37,19 @@ def test_odd_shapes_come_back(client):
         assert_same(client.get("w", out=client.empty(shape, "int16")), array)
 
 
+def test_a_repeated_get_is_one_request_and_still_follows_changes(client):
+    for array in [GRID, GRID.T, GRID.view(np.int32).T, GRID.astype("f2").T, GRID[:0], GRID[0, 0]]:
+        client.put("w", array)
+        for _ in range(3):
+            assert_same(client.get("w"), array)
+        marks = [client.stats()["traffic"]["requests"] for _ in range(2)]
+        assert_same(client.get("w"), array)
+        assert client.stats()["traffic"]["requests"] - marks[1] == marks[1] - marks[0] + 1
+    client.delete("w")
+    with pytest.raises(tarena.NotFoundError):
+        client.get("w")
+
+
 def test_regions_follow_numpy(grid):
     s = np.s_
     for region in [

@@ -4,6 +4,7 @@
 #include "shm/python/native/buffer.h"
 #include "shm/python/native/dtypes.h"
 #include "shm/python/native/errors.h"
+#include "shm/python/native/guess.h"
 #include "shm/python/native/items.h"
 #include "shm/python/native/job.h"
 #include "shm/python/native/operand.h"
@@ -24,6 +25,7 @@ void get_close_reader(void *reader) {
 
 static int allocate_items(struct job *job, size_t count) {
     job->count = count;
+    job->get.guess_key = 0;
     job->get.items = scratch_take(&job->scratch, count, sizeof(struct tarena_get_item));
     job->get.results = scratch_take(&job->scratch, count, sizeof(PyObject *));
     return job->get.items && job->get.results ? 0 : -1;
@@ -56,6 +58,9 @@ static int prepare_item(struct job *job, size_t index, PyObject *const *fields, 
 static int prepare_single(struct job *job, PyObject *const *fields) {
     if (allocate_items(job, 1) < 0 || prepare_item(job, 0, fields, 0) < 0)
         return -1;
+    const struct tarena_get_item *item = job->get.items;
+    if (job->get.results[0] == NULL && item->slice_count == 0 && item->flags == 0)
+        job->get.guess_key = (size_t)PyUnicode_Type.tp_hash(fields[NAME]) ^ (size_t)job->handle;
     if (job->handle->client == NULL) {
         job->set = job->get.items[0].name;
         job->get.items[0].name = NULL;
@@ -93,6 +98,8 @@ static int run_into_new_arrays(struct job *job) {
         status = tarena_reader_describe(reader, job->get.items, job->count, &infos);
     status = call_leave(&call, status);
 
+    if (status == 0 && job->get.guess_key != 0)
+        guess_learn(job->get.guess_key, tarena_list_tensor(infos, 0));
     for (size_t i = 0; i < job->count && status == 0; i++) {
         if (job->get.results[i] == NULL)
             status = make_result(job, i, tarena_list_tensor(infos, i));
@@ -107,7 +114,31 @@ static int run_into_new_arrays(struct job *job) {
     return status;
 }
 
+/* Runs without the GIL. */
+static int copy_items(const struct job *job) {
+    void *source = job->handle->pointer;
+    return job->set ? tarena_get(source, job->set, job->get.items, job->count, NULL)
+                    : tarena_reader_get(source, job->get.items, job->count);
+}
+
+static int run_into_guess(struct job *job, struct tarena_tensor_info guess) {
+    struct call call;
+    if (make_result(job, 0, &guess) < 0 ||
+        call_enter_cancellable(&call, job->handle, job->cancelled) < 0)
+        return -1;
+    int status = copy_items(job);
+    job->get.items[0].destination = (struct tarena_array){0};
+    if (status != -EINVAL)
+        return call_leave(&call, status);
+    job->get.results[0] = NULL;
+    return call_leave(&call, 0) < 0 ? -1 : run_into_new_arrays(job);
+}
+
 static int run_items(struct job *job) {
+    const struct tarena_tensor_info *guess =
+        job->get.guess_key != 0 ? guess_find(job->get.guess_key) : NULL;
+    if (guess != NULL)
+        return run_into_guess(job, *guess);
     for (size_t i = 0; i < job->count; i++) {
         if (job->get.results[i] == NULL)
             return run_into_new_arrays(job);
@@ -115,10 +146,7 @@ static int run_items(struct job *job) {
     struct call call;
     if (call_enter_cancellable(&call, job->handle, job->cancelled) < 0)
         return -1;
-    void *source = job->handle->pointer;
-    return call_leave(&call, job->set
-                                 ? tarena_get(source, job->set, job->get.items, job->count, NULL)
-                                 : tarena_reader_get(source, job->get.items, job->count));
+    return call_leave(&call, copy_items(job));
 }
 
 static PyObject *collect_results(const struct job *job, const struct items *items) {

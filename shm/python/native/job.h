@@ -13,6 +13,7 @@ struct job {
         struct {
             struct tarena_get_item *items;
             PyObject **results; /* borrowed; NULL where an array has yet to be made */
+            size_t guess_key;   /* not 0 for one whole tensor into a new array */
         } get;
         struct {
             struct tarena_put_item *items;

@@ -6,6 +6,7 @@ native_sources = files(
   'dtypes.c',
   'errors.c',
   'get.c',
+  'guess.c',
   'handle.c',
   'items.c',
   'job.c',
