@@ -7,11 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import huggingface_hub as hub
 import ml_dtypes
 import numpy as np
 import safetensors
-from huggingface_hub import errors as hub_errors
+from huggingface_hub import constants, get_session, hf_hub_download
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 WEIGHTS = "model.safetensors"
@@ -93,11 +94,12 @@ def map_path(path: Path) -> Model:
 
 def hub_answers() -> bool:
     """Any answer counts. A thread asks, because a name lookup has no timeout."""
+    session = get_session()
     answered = threading.Event()
 
     def ask() -> None:
         try:
-            hub.get_session().head(hub.constants.ENDPOINT, timeout=HUB_PATIENCE_S)
+            session.head(constants.ENDPOINT, timeout=HUB_PATIENCE_S)
         except Exception:  # which kinds depends on the hub's HTTP library
             return
         answered.set()
@@ -110,7 +112,7 @@ def hub_answers() -> bool:
 
 def download(name: str, file: str, *, cached_only: bool) -> Path:
     try:
-        return Path(hub.hf_hub_download(name, file, local_files_only=cached_only))
+        return Path(hf_hub_download(name, file, local_files_only=cached_only))
     except Exception as error:
         # The library words some refusals as a lost connection; their cause has the truth.
         cause = error.__cause__ or error
@@ -159,8 +161,8 @@ def generate_default_model() -> Model:
 
 def is_hub_name(name: str) -> bool:
     try:
-        hub.utils.validate_repo_id(name)
-    except hub_errors.HFValidationError:
+        validate_repo_id(name)
+    except HFValidationError:
         return False
     return not name.endswith((".safetensors", ".json"))
 
