@@ -200,7 +200,7 @@ static int prepare_get(struct job *job, PyObject *const *args, Py_ssize_t count,
 }
 
 static PyObject *run_get(struct job *job) {
-    return run_items(job) < 0 ? NULL : Py_NewRef(job->get.results[0]);
+    return run_items(job) < 0 ? NULL : Py_XNewRef(job->get.results[0]);
 }
 
 static int prepare_view(struct job *job, PyObject *const *args, Py_ssize_t count,
