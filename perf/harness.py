@@ -1,0 +1,154 @@
+"""What the benchmarks share: paired timing, results, and daemons on a core of their own."""
+
+import ctypes
+import os
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import tarena
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+ALL_CORES = sorted(os.sched_getaffinity(0))
+CLIENT_CORE = ALL_CORES[0]
+POLLER_CORE = ALL_CORES[-1]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A quick run divides the sizes and takes two rounds: it checks results and proves nothing."""
+
+    quick: bool
+
+    @property
+    def divisor(self) -> int:
+        return 64 if self.quick else 1
+
+    def rounds(self, full: int) -> int:
+        return 2 if self.quick else full
+
+
+@dataclass
+class Result:
+    """Our figure and the reference's, round by round, and the bound on their ratio."""
+
+    name: str
+    unit: str
+    reference: str
+    at_least: float | None = None
+    at_most: float | None = None
+    pairs: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def ours(self) -> float:
+        return statistics.median(ours for ours, _ in self.pairs)
+
+    @property
+    def theirs(self) -> float:
+        return statistics.median(theirs for _, theirs in self.pairs)
+
+    @property
+    def ratios(self) -> list[float]:
+        return sorted(ours / theirs for ours, theirs in self.pairs)
+
+    @property
+    def ratio(self) -> float:
+        return statistics.median(self.ratios)
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least is None or self.ratio >= self.at_least) and (
+            self.at_most is None or self.ratio <= self.at_most
+        )
+
+
+Benchmark = Callable[[Scale], Iterator[Result]]
+
+
+class WrongResultError(Exception):
+    """A benchmark's output was not what it should be."""
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise WrongResultError(what)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def time_pair(
+    ours: Callable[[], object], theirs: Callable[[], object], number: int
+) -> tuple[float, float]:
+    """Each side goes first in every other round."""
+    if number % 2 == 0:
+        return seconds(ours), seconds(theirs)
+    their_seconds = seconds(theirs)
+    return seconds(ours), their_seconds
+
+
+def paired_seconds(
+    ours: Callable[[], object], theirs: Callable[[], object], rounds: int
+) -> list[tuple[float, float]]:
+    """Times both in turns, after a round to warm up."""
+    return [time_pair(ours, theirs, number) for number in range(rounds + 1)][1:]
+
+
+def as_rates(pairs: list[tuple[float, float]], size_bytes: int) -> list[tuple[float, float]]:
+    """In GB/s."""
+    return [(size_bytes / ours / 1e9, size_bytes / theirs / 1e9) for ours, theirs in pairs]
+
+
+def memcpy(destination: np.ndarray, source: np.ndarray) -> None:
+    """The C library's, without the GIL."""
+    ctypes.memmove(destination.ctypes.data, source.ctypes.data, source.nbytes)
+
+
+def random_bytes(size_bytes: int) -> np.ndarray:
+    words = np.random.default_rng(0).integers(0, 1 << 63, size_bytes // 8, dtype=np.int64)
+    return words.view(np.uint8)
+
+
+@contextmanager
+def on_cores(*cores: int) -> Iterator[None]:
+    """Confines the calling thread, and what it starts."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def daemon(arena_bytes: int, **options: Any) -> Iterator[tarena.Server]:
+    """A daemon on the last core. Each fall back to tmpfs is reported, since it changes figures."""
+    options.setdefault("cores", [POLLER_CORE])
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", tarena.DaemonWarning)
+        server = tarena.serve(arena=arena_bytes + 16 * MIB, **options)
+    with server:
+        yield server
+
+
+@contextmanager
+def attached(arena_bytes: int, **options: Any) -> Iterator[tarena.Client]:
+    """A client on the first core, with a daemon of its own."""
+    with (
+        daemon(arena_bytes, **options) as server,
+        tarena.connect(server.socket) as client,
+        on_cores(CLIENT_CORE),
+    ):
+        yield client

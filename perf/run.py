@@ -1,0 +1,66 @@
+"""Runs the benchmarks, each beside its reference, and prints a table of their ratios."""
+
+import argparse
+import importlib
+import sys
+from pathlib import Path
+
+from harness import ALL_CORES, Benchmark, Result, Scale
+
+MODULES = ["bandwidth", "small_requests", "footprint"]
+
+
+def all_benchmarks() -> dict[str, Benchmark]:
+    modules = [importlib.import_module(name) for name in MODULES]
+    return {run.__name__: run for module in modules for run in module.BENCHMARKS}
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def table_row(result: Result, *, judged: bool) -> str:
+    bound = f"≥ {result.at_least:g}" if result.at_least is not None else ""
+    bound = f"≤ {result.at_most:g}" if result.at_most is not None else bound
+    ratios = result.ratios
+    spread = f" ({figure(ratios[0])} to {figure(ratios[-1])})" if len(ratios) > 1 else ""
+    cells = [
+        result.name,
+        f"{figure(result.ours)} {result.unit}",
+        f"{result.reference}: {figure(result.theirs)}",
+        figure(result.ratio) + spread,
+        bound + (" **missed**" if judged and not result.met else ""),
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def processor_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(":")[1].strip() for line in lines if "model name" in line), "unknown")
+
+
+def main() -> int:
+    benchmarks = all_benchmarks()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
+    parser.add_argument("--quick", action="store_true", help="only check results, on small sizes")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in benchmarks]:
+        parser.error(f"no benchmark is called {unknown[0]}; there are {', '.join(benchmarks)}")
+    if len(ALL_CORES) < 2:
+        parser.error("the benchmarks need two cores")
+
+    print(f"{processor_name()}, {len(ALL_CORES)} cores")
+    if arguments.quick:
+        print("A quick run: the sizes are a 64th of those named, and the figures mean nothing.")
+    print("\n| Work | tarena | Reference | Ratio: median (range) | Target |\n|---|---|---|---|---|")
+    missed = 0
+    for name in arguments.names or benchmarks:
+        for result in benchmarks[name](Scale(arguments.quick)):
+            print(table_row(result, judged=not arguments.quick), flush=True)
+            missed += not (arguments.quick or result.met)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
