@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dataplane/ops/alias.h"
+#include "dataplane/ops/bucket.h"
 #include "dataplane/ops/meeting.h"
 #include "dataplane/ops/read.h"
 #include "shm/base/clock.h"
@@ -78,7 +80,9 @@ static void conclude(struct server *server, struct draft *draft, enum draft_stat
     draft->state = state;
     draft->version = NULL;
     table_free(&draft->claims);
-    pool_free(&draft->claim_pool);
+    table_free(&draft->aliases);
+    table_free(&draft->buckets);
+    pool_free(&draft->pool);
     ops_wake_all(&draft->waiters);
 }
 
@@ -134,8 +138,11 @@ void draft_commit(struct server *server, struct draft *draft, uint32_t rank) {
     draft_touch(server, draft);
     if (++draft->committed < draft->world)
         return;
+    if (buckets_check(server, draft) < 0) {
+        draft_fail(server, draft, "%s", server->error.message);
+        return;
+    }
     draft->state = DRAFT_SEALING;
-    draft->unsealed = draft->version->entries[ENTRY_TENSOR].first;
     TAILQ_REMOVE(&server->drafts, draft, server_link);
     TAILQ_INSERT_TAIL(&server->sealing, draft, server_link);
 }
@@ -156,22 +163,32 @@ static void publish(struct server *server, struct draft *draft) {
     draft_retire(server, draft);
 }
 
+static int seal_tensors(struct server *server, struct draft *draft, int64_t *budget) {
+    struct tensor *tensor =
+        draft->sealed ? draft->sealed->next : draft->version->entries[ENTRY_TENSOR].first;
+    for (; tensor; tensor = tensor->next) {
+        if (*budget <= 0)
+            return OP_AGAIN;
+        *budget -= 1 + tensor->shard_count;
+        struct record record = {.type = RECORD_SEAL, .version = draft->version, .seal = {tensor}};
+        int status = catalog_apply(&server->catalog, &record, &server->error);
+        if (status < 0)
+            return status;
+        draft->sealed = tensor;
+    }
+    return 0;
+}
+
 void drafts_seal(struct server *server) {
     struct draft *draft = TAILQ_FIRST(&server->sealing);
     if (!draft)
         return;
-    for (int64_t budget = STEP_ITEMS; draft->unsealed; draft->unsealed = draft->unsealed->next) {
-        if (budget <= 0)
-            return;
-        budget -= 1 + draft->unsealed->shard_count;
-        struct record record = {
-            .type = RECORD_SEAL, .version = draft->version, .seal = {draft->unsealed}};
-        if (catalog_apply(&server->catalog, &record, &server->error) < 0) {
-            draft_fail(server, draft, "%s", server->error.message);
-            return;
-        }
-    }
-    publish(server, draft);
+    int64_t budget = STEP_ITEMS;
+    int status = aliases_resolve(server, draft, &budget) ?: seal_tensors(server, draft, &budget);
+    if (status < 0)
+        draft_fail(server, draft, "%s", server->error.message);
+    else if (status == 0)
+        publish(server, draft);
 }
 
 static void expire(struct server *server, struct draft *draft) {

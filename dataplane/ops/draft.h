@@ -33,9 +33,15 @@ struct draft {
     uint64_t number;
     char *failure;
     uint32_t last_client_id; /* the newest client when it failed */
-    struct tensor *unsealed;
+    struct tensor *sealed;   /* the last so far */
+    /* What only the pending version needs. */
     struct table claims;
-    struct pool claim_pool;
+    struct table aliases;
+    struct alias *unresolved;
+    struct alias *last_alias;
+    struct table buckets;
+    struct bucket *newest_bucket;
+    struct pool pool;
     struct op_list waiters;
     TAILQ_ENTRY(draft) server_link;
     TAILQ_ENTRY(draft) meeting_link;

@@ -32,6 +32,8 @@ static const struct op_type *const op_types[REQUEST_TYPES] = {
     [REQUEST_EXISTS] = &op_exists,
     [REQUEST_DELETE] = &op_delete,
     [REQUEST_STATS] = &op_stats,
+    [REQUEST_ALIAS] = &op_alias,
+    [REQUEST_BUCKET] = &op_bucket,
 };
 
 int op_take_name(struct op *op, const char *what, struct text *name) {

@@ -109,4 +109,5 @@ void ops_destroy(struct server *server);
 
 extern const struct op_type op_release, op_empty, op_write, op_put, op_reserve, op_put_blob,
     op_commit, op_wait, op_abort, op_read, op_get, op_view, op_view_blob, op_describe, op_list_sets,
-    op_list_versions, op_list_entries, op_list_shards, op_exists, op_delete, op_stats;
+    op_list_versions, op_list_entries, op_list_shards, op_exists, op_delete, op_stats, op_alias,
+    op_bucket;

@@ -101,7 +101,7 @@ int writer_claim(struct op *op, struct writer *writer, const struct shard_spec *
     struct claim *claim = table_find(&draft->claims, hash, key, key_of_claim);
     *out = NULL;
     if (!claim) {
-        claim = pool_alloc(&draft->claim_pool, sizeof *claim + key.size);
+        claim = pool_alloc(&draft->pool, sizeof *claim + key.size);
         if (!claim || !table_insert(&draft->claims, hash, claim))
             return error_out_of_memory(op_error(op));
         claim->key_bytes = (uint16_t)text_copy(claim->key, key).size;

@@ -32,6 +32,8 @@
  * use. Structs that the library hands out by pointer may grow too.
  *
  * The library never prints, exits or installs a signal handler.
+ *
+ * <tarena/layout.h> adds the geometry of shardings, and buckets.
  */
 #ifndef TARENA_TARENA_H
 #define TARENA_TARENA_H
@@ -165,6 +167,11 @@ const struct tarena_array *tarena_buffer_array(const tarena_buffer *buffer);
 /* 1 if the buffer may be written now, or 0 if a write would raise SIGSEGV. */
 int tarena_buffer_writable(const tarena_buffer *buffer);
 
+/* The start and size of the whole mapping of the arena that the buffer lies in, for registering it
+ * with a GPU or a NIC. It lasts at least as long as the buffer. A client's views share one mapping,
+ * its `empty` buffers another, and each writer's reservations one of their own. */
+void *tarena_buffer_mapping(const tarena_buffer *buffer, uint64_t *size_bytes);
+
 /* Unpins the bytes and frees the handle. NULL is allowed, as in every call that frees. */
 void tarena_buffer_release(tarena_buffer *buffer);
 
@@ -216,6 +223,10 @@ int tarena_writer_reserve(tarena_writer *writer, const struct tarena_put_item *i
 int tarena_writer_put_blob(tarena_writer *writer, const char *name, const void *data,
                            size_t size_bytes);
 
+/* Gives the tensor `target`, which any rank may put before or after this, a further name. Both
+ * names share the same bytes. The target must not be an alias itself. */
+int tarena_writer_alias(tarena_writer *writer, const char *name, const char *target);
+
 /* Records this rank as done. The last rank's commit also publishes, so it reports a hole.
  * `version`, if not NULL, gets the new version's number, or 0 while other ranks are missing. */
 int tarena_writer_commit(tarena_writer *writer, uint64_t *version);
@@ -266,7 +277,7 @@ struct tarena_version_info {
     uint64_t tensors;
     uint64_t blobs;
     uint64_t shards;
-    uint64_t size_bytes;  /* of its shards and blobs */
+    uint64_t size_bytes;  /* of its shards and blobs, under each of their names */
     int64_t time_unix_ns; /* when it was published, or begun if pending */
 };
 
@@ -413,6 +424,8 @@ int tarena_writer_reserve_submit(tarena_queue *queue, uint64_t tag, tarena_write
                                  const struct tarena_put_item *item, tarena_buffer **buffer);
 int tarena_writer_put_blob_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,
                                   const char *name, const void *data, size_t size_bytes);
+int tarena_writer_alias_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,
+                               const char *name, const char *target);
 int tarena_writer_commit_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,
                                 uint64_t *version);
 int tarena_writer_wait_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,

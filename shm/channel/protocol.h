@@ -109,6 +109,8 @@ enum request_type {
     REQUEST_EXISTS = 22,        /* text set; the status is 0 or 1 */
     REQUEST_DELETE = 23,        /* u64 version, text set */
     REQUEST_STATS = 24,         /* -> JSON */
+    REQUEST_ALIAS = 25,         /* writer; text name, text target */
+    REQUEST_BUCKET = 26, /* writer; `count` is the part; text name, a bucket -> wire_buffer */
     REQUEST_TYPES,
 };
 
@@ -164,6 +166,15 @@ struct wire_box {
     uint8_t ndim;
 };
 static_assert(sizeof(struct wire_box) == 4, "layout");
+
+/* A bucket: this, i64 units[parts], and a box for the whole of each parameter. */
+struct wire_bucket {
+    int32_t dtype;
+    int32_t prefix_dims;
+    uint32_t parts;
+    uint32_t params;
+};
+static_assert(sizeof(struct wire_bucket) == 16, "layout");
 
 #define ARRAY_CAST 0x1U     /* its dtype may differ from the tensor's */
 #define ARRAY_IN_ARENA 0x2U /* a place follows, and the daemon copies */

@@ -128,6 +128,12 @@ PUBLIC int tarena_buffer_writable(const tarena_buffer *buffer) {
            !(buffer->map && buffer->map->revoked);
 }
 
+PUBLIC void *tarena_buffer_mapping(const tarena_buffer *buffer, uint64_t *size_bytes) {
+    if (size_bytes)
+        *size_bytes = buffer ? buffer->link->arena_bytes : 0;
+    return buffer ? (char *)buffer->array.data - buffer->offset_bytes : NULL;
+}
+
 PUBLIC void tarena_buffer_release(tarena_buffer *buffer) {
     if (!buffer)
         return;

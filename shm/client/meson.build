@@ -6,6 +6,7 @@ tarena_static_lib = static_library(
     'client.c',
     'get.c',
     'last_error.c',
+    'layout.c',
     'link.c',
     'list.c',
     'manage.c',
@@ -37,6 +38,7 @@ tarena_lib = shared_library(
 )
 tarena_dep = declare_dependency(link_with: tarena_lib, include_directories: includes)
 
+install_headers('../../include/tarena/layout.h', subdir: 'tarena')
 install_headers('../../include/tarena/tarena.h', subdir: 'tarena')
 import('pkgconfig').generate(
   name: 'tarena',

@@ -1,4 +1,6 @@
-/* What a writer adds to its version: copies, reservations and blobs. */
+/* What a writer adds to its version: copies, reservations, buckets, blobs and aliases. */
+#include <tarena/layout.h>
+
 #include "shm/channel/wire.h"
 #include "shm/client/buffer.h"
 #include "shm/client/mapping.h"
@@ -123,28 +125,32 @@ static void end_reservation(struct request *request, int status) {
     buffer_end(request, status);
 }
 
+static int append_unfilled_box(struct bytes *message, const tarena_writer *writer,
+                               const struct tarena_put_item *item) {
+    const struct tarena_array *source = &item->source;
+    uint64_t size_bytes;
+    int status = shape_check(source->dtype, source->ndim, source->shape, &size_bytes, last_error())
+                     ?: append_box(message, writer, item);
+    return status < 0 ? transfer_blame(item->name, 0, status) : 0;
+}
+
+static int expect_reservation(struct request *request, uint32_t flags, tarena_buffer **out) {
+    int status = buffer_expect(request, out);
+    if (status < 0)
+        return status;
+    tarena_buffer *buffer = request->made;
+    buffer->zero_first = !(flags & TARENA_NO_ZEROING);
+    return map_reservation(request->subject, buffer);
+}
+
 static int encode_reserve(struct request *request, tarena_writer *writer,
                           const struct tarena_put_item *item, tarena_buffer **out) {
     static const struct request_kind kind = {REQUEST_RESERVE, buffer_take_reply, end_reservation,
                                              false};
     writer->reserving++;
     struct bytes *message = begin_addition(request, &kind, writer, 1);
-    int status = check_items(item, 1);
-    if (status < 0)
-        return status;
-    const struct tarena_array *source = &item->source;
-    uint64_t size_bytes;
-    status = shape_check(source->dtype, source->ndim, source->shape, &size_bytes, last_error());
-    if (status == 0)
-        status = append_box(message, writer, item);
-    if (status < 0)
-        return transfer_blame(item->name, 0, status);
-    status = buffer_expect(request, out);
-    if (status < 0)
-        return status;
-    tarena_buffer *buffer = request->made;
-    buffer->zero_first = !(item->flags & TARENA_NO_ZEROING);
-    return map_reservation(writer, buffer);
+    int status = check_items(item, 1) ?: append_unfilled_box(message, writer, item);
+    return status ?: expect_reservation(request, item->flags, out);
 }
 
 PUBLIC int tarena_writer_reserve(tarena_writer *writer, const struct tarena_put_item *item,
@@ -160,6 +166,65 @@ PUBLIC int tarena_writer_reserve_submit(tarena_queue *queue, uint64_t tag, taren
     struct request *request;
     int status = writer_submit_begin(queue, tag, writer, &request);
     return submit_end(request, status ?: encode_reserve(request, writer, item, buffer));
+}
+
+static int check_bucket(const struct tarena_bucket *bucket) {
+    if (!bucket)
+        return fail_null("the bucket");
+    int status = check_sized(bucket, sizeof *bucket, "tarena_bucket");
+    if (status < 0)
+        return status;
+    if (!bucket->sharding || !bucket->params || bucket->param_count == 0)
+        return fail(EINVAL, "a bucket needs a sharding and at least one parameter");
+    status = check_sized(bucket->sharding, sizeof *bucket->sharding, "tarena_ragged");
+    if (status == 0 && (bucket->param_count > TARENA_MAX_BUCKET_PARAMS ||
+                        bucket->sharding->parts > TARENA_MAX_WORLD))
+        return fail(E2BIG, "a bucket has at most %d parameters and %d parts",
+                    TARENA_MAX_BUCKET_PARAMS, TARENA_MAX_WORLD);
+    return status;
+}
+
+static int encode_bucket(struct request *request, tarena_writer *writer,
+                         const struct tarena_bucket *bucket, tarena_buffer **out) {
+    static const struct request_kind kind = {REQUEST_BUCKET, buffer_take_reply, end_reservation,
+                                             false};
+    int status = check_bucket(bucket);
+    if (status < 0)
+        return status;
+    writer->reserving++;
+    struct bytes *message = begin_addition(request, &kind, writer, bucket->part);
+    status = request_append_name(request, bucket->name, "bucket name");
+    const struct tarena_ragged *sharding = bucket->sharding;
+    struct wire_bucket header = {bucket->dtype, sharding->prefix_dims, sharding->parts,
+                                 (uint32_t)bucket->param_count};
+    bytes_append(message, &header, sizeof header);
+    for (uint32_t part = 0; part < sharding->parts; part++)
+        wire_put_dims(message, sharding->units ? &sharding->units[part] : &(int64_t){1}, 1);
+    for (size_t i = 0; i < bucket->param_count && status == 0; i++) {
+        const struct tarena_param *param = &bucket->params[i];
+        struct tarena_put_item item = {
+            .name = param->name,
+            .source = {.dtype = bucket->dtype, .ndim = param->ndim, .shape = param->shape},
+            .flags = bucket->flags,
+        };
+        status = param->name ? append_unfilled_box(message, writer, &item)
+                             : fail(EINVAL, "parameter %zu of the bucket has no name", i);
+    }
+    return status ?: expect_reservation(request, bucket->flags, out);
+}
+
+PUBLIC int tarena_writer_bucket(tarena_writer *writer, const struct tarena_bucket *bucket,
+                                tarena_buffer **range) {
+    struct request *request;
+    int status = writer_call_begin(writer, &request);
+    return call_end(request, status ?: encode_bucket(request, writer, bucket, range));
+}
+
+PUBLIC int tarena_writer_bucket_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,
+                                       const struct tarena_bucket *bucket, tarena_buffer **range) {
+    struct request *request;
+    int status = writer_submit_begin(queue, tag, writer, &request);
+    return submit_end(request, status ?: encode_bucket(request, writer, bucket, range));
 }
 
 static int encode_blob(struct request *request, tarena_writer *writer, const char *name,
@@ -190,4 +255,25 @@ PUBLIC int tarena_writer_put_blob_submit(tarena_queue *queue, uint64_t tag, tare
     struct request *request;
     int status = writer_submit_begin(queue, tag, writer, &request);
     return submit_end(request, status ?: encode_blob(request, writer, name, data, size_bytes));
+}
+
+static int encode_alias(struct request *request, tarena_writer *writer, const char *name,
+                        const char *target) {
+    static const struct request_kind kind = {.type = REQUEST_ALIAS, .end = end_addition};
+    begin_addition(request, &kind, writer, 0);
+    return request_append_name(request, name, "tensor name")
+               ?: request_append_name(request, target, "target's name");
+}
+
+PUBLIC int tarena_writer_alias(tarena_writer *writer, const char *name, const char *target) {
+    struct request *request;
+    int status = writer_call_begin(writer, &request);
+    return call_end(request, status ?: encode_alias(request, writer, name, target));
+}
+
+PUBLIC int tarena_writer_alias_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,
+                                      const char *name, const char *target) {
+    struct request *request;
+    int status = writer_submit_begin(queue, tag, writer, &request);
+    return submit_end(request, status ?: encode_alias(request, writer, name, target));
 }

@@ -1,1 +1,1 @@
-layout_sources = files('box.c', 'dtype.c', 'piece.c', 'selection.c', 'shard_index.c')
+layout_sources = files('box.c', 'dtype.c', 'mesh.c', 'piece.c', 'ragged.c', 'selection.c', 'shard_index.c')

@@ -1,0 +1,7 @@
+/* A draft's grouped buckets: one extent each, which the ranks fill side by side. */
+#pragma once
+
+#include "dataplane/ops/draft.h"
+
+/* Fails, with the message in server->error, if some part of a bucket has no owner. */
+int buckets_check(struct server *server, const struct draft *draft);
