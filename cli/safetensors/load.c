@@ -111,6 +111,7 @@ static int load_in_boxes(struct loader *loader, const struct header_entry *entry
 
 static int load_large(struct loader *loader, const struct header_entry *entry) {
     struct tarena_put_item item = item_of(entry, NULL);
+    item.flags = TARENA_NO_ZEROING; /* it is filled completely, or the version is aborted */
     tarena_buffer *buffer;
     int result = library_call(tarena_writer_reserve(loader->writer, &item, &buffer), loader->error);
     if (result == -ENOSPC)

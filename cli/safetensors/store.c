@@ -2,9 +2,10 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/output/json.h"
 #include "cli/safetensors/format.h"
 #include "cli/support/interrupt.h"
 #include "cli/support/library.h"
@@ -38,14 +39,38 @@ static int append_json(const char *text, size_t size_bytes, void *bytes) {
     return 0;
 }
 
-static void append_member(struct bytes *header, const char *name, const json_t *value) {
+static void append_text(struct bytes *header, const char *text) {
+    bytes_append(header, text, strlen(text));
+}
+
+static void append_numbers(struct bytes *header, int count, const int64_t *numbers) {
+    for (int i = 0; i < count; i++) {
+        char text[24];
+        snprintf(text, sizeof text, "%s%" PRId64, i > 0 ? "," : "", numbers[i]);
+        append_text(header, text);
+    }
+}
+
+static void append_key(struct bytes *header, const char *name) {
     if (header->size > LENGTH_FIELD_BYTES + 1)
-        bytes_append(header, ",", 1);
+        append_text(header, ",");
     json_t *key = json_string_nocheck(name);
     json_dump_callback(key, append_json, header, JSON_ENCODE_ANY);
     json_decref(key);
-    bytes_append(header, ":", 1);
-    json_dump_callback(value, append_json, header, JSON_COMPACT);
+    append_text(header, ":");
+}
+
+/* Only the name needs a JSON encoder; a tree for each tensor would cost more than its bytes. */
+static void append_entry(struct bytes *header, const struct planned_tensor *tensor,
+                         uint64_t offset) {
+    append_key(header, tensor->stored->name);
+    append_text(header, "{\"dtype\":\"");
+    append_text(header, safetensors_dtype_name(tensor->dtype));
+    append_text(header, "\",\"shape\":[");
+    append_numbers(header, tensor->ndim, tensor->shape);
+    append_text(header, "],\"data_offsets\":[");
+    append_numbers(header, 2, (int64_t[]){(int64_t)offset, (int64_t)(offset + tensor->size_bytes)});
+    append_text(header, "]}");
 }
 
 /* All that comes before the data. It is padded with spaces, so that the data is aligned. */
@@ -53,19 +78,14 @@ static int encode_header(const struct planned_part *part, const json_t *metadata
                          struct bytes *header, struct error *error) {
     bytes_extend(header, LENGTH_FIELD_BYTES);
     bytes_append(header, "{", 1);
-    if (metadata)
-        append_member(header, METADATA_KEY, metadata);
+    if (metadata) {
+        append_key(header, METADATA_KEY);
+        json_dump_callback(metadata, append_json, header, JSON_COMPACT);
+    }
     uint64_t offset = 0;
     for (size_t i = 0; i < part->count && header->size <= 2 * (size_t)MAX_HEADER_BYTES; i++) {
-        const struct planned_tensor *tensor = &part->tensors[i];
-        int64_t range[] = {(int64_t)offset, (int64_t)(offset + tensor->size_bytes)};
-        json_t *entry = json_object();
-        json_put_text(entry, "dtype", safetensors_dtype_name(tensor->dtype));
-        json_put_shape(entry, "shape", tensor->ndim, tensor->shape);
-        json_put_shape(entry, "data_offsets", 2, range);
-        append_member(header, tensor->stored->name, entry);
-        json_decref(entry);
-        offset += tensor->size_bytes;
+        append_entry(header, &part->tensors[i], offset);
+        offset += part->tensors[i].size_bytes;
     }
     bytes_append(header, "}       ", align_up(header->size + 1, 8) - header->size);
     if (header->failed)

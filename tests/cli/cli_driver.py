@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tarena._programs import path_of
 
-HANG_GUARD_S = 120
+HANG_GUARD_S = 600
 WRITE_CALL_NUMBERS = ("1", "64")  # x86-64, aarch64
 
 

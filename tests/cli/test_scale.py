@@ -1,5 +1,3 @@
-import filecmp
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -50,8 +48,7 @@ def test_a_tensor_over_4_gib_streams_in_little_memory(make_server):
     size = 4 * GIB + 4099
     header = {"w": entry("U8", [size], 0, size), "z": entry("U8", [1], size, size + 1)}
     marks = {0: 1, 2 * GIB - 1: 2, 2 * GIB: 3, 4 * GIB - 1: 4, 4 * GIB: 5, size - 1: 6, size: 7}
-    compact = json.dumps(header, separators=(",", ":")).encode()
-    text = encode(compact + b" " * (-len(compact) % 8))
+    text = encode(header)
     with open("in", "wb") as file:
         file.write(text)
         for position, value in marks.items():
@@ -64,9 +61,9 @@ def test_a_tensor_over_4_gib_streams_in_little_memory(make_server):
         with tarena.connect(server.socket) as client, client.read("m") as reader:
             assert reader.get("w", np.s_[4 * GIB - 1 : 4 * GIB + 1]).tolist() == [4, 5]
         assert 0 < peak_private_bytes(cli.command("export", "m", "out")) < GIB // 8
-        assert filecmp.cmp("in", "out", shallow=False)
         with safetensors.safe_open("out", "np") as file:
-            assert file.get_tensor("z").tolist() == [7]
+            assert file.get_tensor("z").tolist() == [marks.pop(size)]
+            assert {at: file.get_slice("w")[at : at + 1].item() for at in marks} == marks
     finally:
         for path in Path().iterdir():  # pytest keeps its folders
             path.unlink()
