@@ -1,5 +1,6 @@
 native_sources = files(
   'arguments.c',
+  'bucket.c',
   'buffer.c',
   'client.c',
   'dlpack.c',
@@ -10,6 +11,7 @@ native_sources = files(
   'handle.c',
   'items.c',
   'job.c',
+  'layout.c',
   'listing.c',
   'module.c',
   'operand.c',
@@ -17,6 +19,7 @@ native_sources = files(
   'reader.c',
   'region.c',
   'scratch.c',
+  'sharding.c',
   'torch.c',
   'writer.c',
 )

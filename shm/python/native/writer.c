@@ -1,6 +1,7 @@
 #include "shm/python/native/writer.h"
 
 #include "shm/python/native/arguments.h"
+#include "shm/python/native/bucket.h"
 #include "shm/python/native/buffer.h"
 #include "shm/python/native/dtypes.h"
 #include "shm/python/native/errors.h"
@@ -11,6 +12,8 @@ struct writer {
     PyObject *reservations; /* a list of weak references to arrays, or NULL */
     bool finished;          /* the user has asked to commit, abort or close */
     uint64_t version;       /* once it is known to be published */
+    uint32_t rank;
+    uint32_t world;
 };
 
 /* The library is about to take write access away, after which a store would be fatal. */
@@ -55,10 +58,17 @@ PyObject *writer_open(PyObject *client, PyObject *args) {
     if (set == NULL || put_parse_options(values, &options) < 0 || call_enter(&call, parent) < 0)
         return NULL;
     tarena_writer *writer = NULL;
-    if (call_leave(&call, tarena_write(parent->pointer, set, &options, &writer)) == 0)
-        return (PyObject *)handle_new(class, &writer_type, &writer_kind, writer, parent);
-    call_free(free_writer, writer);
-    return NULL;
+    if (call_leave(&call, tarena_write(parent->pointer, set, &options, &writer)) < 0) {
+        call_free(free_writer, writer);
+        return NULL;
+    }
+    struct writer *self =
+        (struct writer *)handle_new(class, &writer_type, &writer_kind, writer, parent);
+    if (self != NULL) {
+        self->rank = options.rank;
+        self->world = options.world;
+    }
+    return (PyObject *)self;
 }
 
 static PyObject *writer_put(PyObject *self, PyObject *const *args, Py_ssize_t count,
@@ -140,6 +150,29 @@ static PyObject *writer_reserve(PyObject *self, PyObject *const *args, Py_ssize_
                                 PyObject *keywords) {
     static const struct job_method method = {prepare_reserve, run_reserve};
     return job_call(&method, self, args, count, keywords);
+}
+
+static PyObject *writer_freeze_at_end(struct writer *self, PyObject *array) {
+    if (!PyArray_Check(array)) {
+        errors_raise(EBADTYPE, "an array is needed, not %s", Py_TYPE(array)->tp_name);
+        return NULL;
+    }
+    return track_reservation(self, array) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *writer_alias(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords) {
+    static const struct signature signature = {"alias", 2, 2, {"name", "target"}};
+    PyObject *values[MAX_PARAMETERS];
+    if (arguments_bind(&signature, args, count, keywords, values) < 0)
+        return NULL;
+    const char *name = argument_name(values[0], "the name");
+    const char *target = name ? argument_name(values[1], "the target") : NULL;
+    struct call call;
+    if (target == NULL || call_enter(&call, self) < 0 ||
+        call_leave(&call, tarena_writer_alias(self->pointer, name, target)) < 0)
+        return NULL;
+    Py_RETURN_NONE;
 }
 
 static PyObject *writer_put_blob(struct handle *self, PyObject *const *args, Py_ssize_t count,
@@ -236,6 +269,14 @@ static PyObject *writer_finished(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(((struct writer *)self)->finished);
 }
 
+static PyObject *writer_rank(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromUnsignedLong(((struct writer *)self)->rank);
+}
+
+static PyObject *writer_world(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromUnsignedLong(((struct writer *)self)->world);
+}
+
 static PyMethodDef writer_methods[] = {
     {"put", METHOD(writer_put), METH_NAMED,
      "put($self, name, data, *, shape=None, offset=None, dtype=None)\n--\n\n"
@@ -247,6 +288,11 @@ static PyMethodDef writer_methods[] = {
      "reserve($self, name, local_shape, dtype, *, shape=None, offset=None, zero=True)\n--\n\n"
      "Adds a box and returns it as an array in the arena, to be filled before the commit.\n"
      "With zero=False it starts with arbitrary bytes, and every element must be written."},
+    {"alias", METHOD(writer_alias), METH_NAMED,
+     "alias($self, name, target)\n--\n\n"
+     "Gives the tensor `target`, which any rank may put before or after this, a further name."},
+    {"_bucket", bucket_join, METH_VARARGS, NULL},
+    {"_freeze_at_end", METHOD(writer_freeze_at_end), METH_O, NULL},
     {"put_blob", METHOD(writer_put_blob), METH_NAMED,
      "put_blob($self, name, data)\n--\n\nAdds opaque bytes."},
     {"commit", METHOD(writer_commit), METH_NOARGS,
@@ -263,6 +309,8 @@ static PyMethodDef writer_methods[] = {
 };
 
 static PyGetSetDef writer_properties[] = {
+    {.name = "rank", .get = writer_rank, .doc = "This writer's number."},
+    {.name = "world", .get = writer_world, .doc = "How many writers the version has."},
     {.name = "_finished", .get = writer_finished},
     {0},
 };

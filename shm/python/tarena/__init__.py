@@ -6,6 +6,8 @@ with tarena.serve(arena="1GiB") as server, tarena.connect(server.socket) as clie
 """
 
 from . import _exit, _native
+from . import layout as layout
+from ._bucket import Bucket
 from ._client import Client, Reader, Writer, connect
 from ._errors import (
     AccessError,
@@ -36,6 +38,7 @@ __all__ = [
     "ArenaFullError",
     "ArgumentError",
     "ArgumentTypeError",
+    "Bucket",
     "CancelledError",
     "Client",
     "ClosedError",

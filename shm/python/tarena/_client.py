@@ -2,10 +2,11 @@
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
-from . import _native
+from . import _bucket, _native
 from ._errors import Error
 from ._future import Future, Runner
 from ._types import DType, Region, Shape, ShardInfo, Tensor, TensorInfo
@@ -18,6 +19,25 @@ class Writer(_native.Writer):
     """
 
     __slots__ = ()
+
+    def bucket(
+        self,
+        name: str,
+        params: Mapping[str, Shape],
+        dtype: DType,
+        *,
+        prefix_dims: int = 1,
+        units: Sequence[int] | None = None,
+        part: int | None = None,
+        zero: bool = True,
+    ) -> _bucket.Bucket:
+        """Joins a grouped bucket, one buffer in the arena for all ranks, and gives one part of it.
+
+        Every parameter becomes a tensor of the version, of which any slice can be a view. By
+        default each writer has one unit, and takes the part of its rank. With zero=False the part
+        starts with arbitrary bytes, and every element of its `params` must be written.
+        """
+        return _bucket.join(self, name, params, dtype, prefix_dims, units, part, zero)
 
     def __enter__(self) -> "Writer":
         return self

@@ -1,6 +1,6 @@
 import os
-from collections.abc import Mapping
-from typing import Any, TypeVar, final, overload
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 from typing_extensions import Buffer
@@ -11,6 +11,7 @@ _Out = TypeVar("_Out")
 _Client = TypeVar("_Client", bound=Client)
 _Reader = TypeVar("_Reader", bound=Reader)
 _Writer = TypeVar("_Writer", bound=Writer)
+_Ints: TypeAlias = tuple[int, ...]
 
 release: str
 
@@ -18,6 +19,24 @@ def connect(
     kind: type[_Client], socket: str | os.PathLike[str] | None, daemon_timeout: float | None, /
 ) -> _Client: ...
 def prepare_exit() -> None: ...
+def layout_shape(shape: Shape, /) -> _Ints: ...
+def layout_mesh(
+    shape: Shape, placements: Sequence[tuple[int, int, int, int]], /
+) -> tuple[_Ints, tuple[tuple[_Ints, _Ints, _Ints], ...]]: ...
+def layout_ragged(shape: Shape, prefix_dims: int, units: Sequence[int], /) -> _Ints: ...
+def layout_grouped(
+    names: tuple[str, ...] | None,
+    shapes: Sequence[Shape],
+    prefix_dims: int,
+    units: Sequence[int],
+    /,
+) -> tuple[tuple[_Ints, ...], _Ints, _Ints]: ...
+def layout_share(
+    shape: Shape, prefix_dims: int, param_offset: int, start: int, end: int, /
+) -> tuple[int, int, int, _Ints]: ...
+def layout_range(
+    shape: Shape, first: int, count: int, /
+) -> tuple[tuple[_Ints, _Ints, int], ...]: ...
 
 @final
 class Request:
@@ -95,6 +114,10 @@ class Client(_Source):
 class Writer:
     @property
     def _finished(self) -> bool: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def world(self) -> int: ...
     def put(
         self,
         name: str,
@@ -115,6 +138,20 @@ class Writer:
         offset: Shape | None = None,
         zero: bool = True,
     ) -> Array: ...
+    def alias(self, name: str, target: str) -> None: ...
+    def _bucket(
+        self,
+        name: str,
+        names: tuple[str, ...],
+        shapes: Sequence[Shape],
+        dtype: DType,
+        prefix_dims: int,
+        units: Sequence[int],
+        part: int,
+        zero: bool,
+        /,
+    ) -> Array: ...
+    def _freeze_at_end(self, array: Array, /) -> None: ...
     def put_blob(self, name: str, data: Buffer) -> None: ...
     def commit(self) -> int | None: ...
     def abort(self, reason: str | None = None) -> None: ...

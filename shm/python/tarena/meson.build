@@ -1,6 +1,7 @@
 # Everything is also copied into this build folder, so that its parent works as a PYTHONPATH.
 package_files = [
   '__init__.py',
+  '_bucket.py',
   '_client.py',
   '_errors.py',
   '_exit.py',
@@ -9,6 +10,7 @@ package_files = [
   '_programs.py',
   '_server.py',
   '_types.py',
+  'layout.py',
   'py.typed',
 ]
 python.install_sources(package_files, subdir: 'tarena', install_tag: 'python-runtime')
