@@ -5,6 +5,9 @@ with tarena.serve(arena="1GiB") as server, tarena.connect(server.socket) as clie
     client.get("w", np.s_[2:6, 1:5])
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from . import _exit, _native
 from . import layout as layout
 from ._bucket import Bucket
@@ -69,3 +72,13 @@ for _name in __all__:
     globals()[_name].__module__ = __name__
 
 _exit.install()
+
+if _typing.TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name):
+        # PyTorch is optional, and takes seconds to import.
+        if name == "torch":
+            return _importlib.import_module("tarena.torch")
+        raise AttributeError(f"module 'tarena' has no attribute {name!r}")

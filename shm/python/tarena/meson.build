@@ -44,3 +44,5 @@ python.extension_module(
   install: true,
   install_tag: 'python-runtime',
 )
+
+subdir('torch')
