@@ -86,6 +86,14 @@ static void conclude(struct server *server, struct draft *draft, enum draft_stat
     ops_wake_all(&draft->waiters);
 }
 
+/* A set that has yet to publish would forget with this draft which of its runs is the newest. */
+static bool is_last_trace_of_runs(const struct server *server, const struct draft *draft) {
+    const struct meeting *meeting = draft->meeting;
+    return meeting->runs_seen > 1 &&
+           TAILQ_FIRST(&meeting->drafts) == TAILQ_LAST(&meeting->drafts, draft_list) &&
+           !catalog_find(&server->catalog, meeting->name);
+}
+
 void draft_fail(struct server *server, struct draft *draft, const char *format, ...) {
     if (draft->state > DRAFT_SEALING)
         return;
@@ -100,7 +108,7 @@ void draft_fail(struct server *server, struct draft *draft, const char *format, 
     /* It stays for a while if there are ranks yet to come, which have to be told. */
     draft->expiry_ns = DEFAULT_EXPIRY_NS;
     draft_touch(server, draft);
-    if (draft->joined == draft->world)
+    if (draft->joined == draft->world && !is_last_trace_of_runs(server, draft))
         draft_retire(server, draft);
 }
 
@@ -243,9 +251,10 @@ void drafts_destroy(struct server *server) {
 }
 
 void draft_discard(struct server *server, struct draft *draft, const char *reason) {
-    draft->joined = draft->world;
-    if (draft->state == DRAFT_FAILED)
-        draft_retire(server, draft);
-    else
-        draft_fail(server, draft, "%s", reason);
+    if (draft->state <= DRAFT_SEALING) {
+        draft->failure = strdup(reason);
+        catalog_drop(&server->catalog, draft->version);
+        conclude(server, draft, DRAFT_FAILED);
+    }
+    draft_retire(server, draft);
 }
