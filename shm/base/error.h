@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-/* Room for two names of the longest kind and the words around them. */
-#define ERROR_MESSAGE_BYTES 3072
+/* Room for three names of the longest kind and the words around them. */
+#define ERROR_MESSAGE_BYTES 4096
 
 struct error {
     char message[ERROR_MESSAGE_BYTES];
