@@ -68,7 +68,11 @@ static int open_in_mount(struct backing *backing, const char *mount, const char 
                          struct error *error) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s", mount, instance);
-    return open_named(backing, folder, error);
+    int status = open_named(backing, folder, error);
+    /* The folder is ours to remove even if a killed daemon made it. */
+    if (status == 0)
+        backing->folder.created_levels = 1;
+    return status;
 }
 
 static int open_on_hugetlbfs(struct backing *backing, const char *instance, struct error *error) {
@@ -172,12 +176,24 @@ static int attempt(struct backing *backing, const struct backing_options *option
     return status;
 }
 
+/* A killed daemon of this socket may have left its arena on the other kind of memory. */
+static void remove_stale_arenas(const char *instance) {
+    struct backing stale = {.fd = -1};
+    struct error ignored;
+    open_on_hugetlbfs(&stale, instance, &ignored);
+    backing_close(&stale);
+    open_in_mount(&stale, "/dev/shm", instance, &ignored);
+    backing_close(&stale);
+}
+
 int backing_open(struct backing *backing, const struct backing_options *options,
                  struct error *error) {
     *backing = (struct backing){.fd = -1};
     int status = numa_placement_begin(&backing->numa, options->numa, error);
     if (status < 0)
         return status;
+    if (options->instance && !options->folder)
+        remove_stale_arenas(options->instance);
     bool may_fall_back = options->huge_pages == HUGE_PAGES_AUTO;
     status = attempt(backing, options, options->huge_pages != HUGE_PAGES_OFF, error);
     if (status < 0 && status != -EBUSY && may_fall_back && !options->folder) {
@@ -195,7 +211,7 @@ void backing_close(struct backing *backing) {
     if (backing->base)
         munmap(backing->base, backing->size_bytes);
     if (backing->path[0])
-        unlink(backing->path);
+        unlink_if_same(backing->path, backing->fd);
     if (backing->fd >= 0)
         close(backing->fd);
     folder_remove(&backing->folder);

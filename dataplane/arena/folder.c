@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,7 +20,11 @@ int folder_create(struct folder *folder, const char *path, struct error *error) 
             continue;
         char level[PATH_MAX];
         snprintf(level, sizeof level, "%.*s", (int)end, path);
-        if (mkdir(level, 0755) == 0) {
+        /* A strict umask would keep the admitted groups from the socket. */
+        mode_t mask = umask(0022);
+        bool created = mkdir(level, 0755) == 0;
+        umask(mask);
+        if (created) {
             folder->created_levels++;
         } else if (errno != EEXIST) {
             int status = error_from_errno(error, "cannot create the folder %s", level);
@@ -38,6 +43,14 @@ void folder_remove(struct folder *folder) {
             *slash = '\0';
     }
     folder->created_levels = 0;
+}
+
+void unlink_if_same(const char *path, int fd) {
+    struct stat opened;
+    struct stat named;
+    if (fstat(fd, &opened) == 0 && lstat(path, &named) == 0 && named.st_dev == opened.st_dev &&
+        named.st_ino == opened.st_ino)
+        unlink(path);
 }
 
 static int lock_file(int fd, const char *path, struct error *error) {

@@ -1,4 +1,5 @@
 /* tarenad: takes its socket, its cores and its arena, serves, and gives them back. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -57,6 +58,7 @@ static int serve(struct daemon *daemon) {
     int listener = listener_open(config->socket, &daemon->error);
     if (listener < 0)
         return listener;
+    int socket_file = open(config->socket, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct server_options options = {
         .socket = config->socket,
         .admission = config->admission,
@@ -78,7 +80,8 @@ static int serve(struct daemon *daemon) {
         shutdown_unwatch(&shutdown);
         server_destroy(server);
     }
-    unlink(config->socket);
+    unlink_if_same(config->socket, socket_file);
+    close_fds(&socket_file, 1);
     return status;
 }
 
@@ -126,7 +129,7 @@ static int run_with_socket_lock(struct daemon *daemon) {
                      socket);
     status = lock < 0 ? lock : run_with_arena(daemon);
     if (lock >= 0) {
-        unlink(daemon->lock_path);
+        unlink_if_same(daemon->lock_path, lock);
         close(lock);
     }
     folder_remove(&folder);
