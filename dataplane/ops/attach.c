@@ -12,6 +12,9 @@
 #define MESSAGES_PER_POLL 4
 #define HELLO_TIMEOUT_NS (60 * NS_PER_S)
 
+static const char no_descriptors[] =
+    "tarenad has no file descriptors left; raise its limit (ulimit -n)";
+
 static int welcome(struct session *session, const struct control_message *hello) {
     struct server *server = session->server;
     if (hello->version != PROTOCOL_VERSION)
@@ -75,9 +78,10 @@ static void answer(struct session *session, const struct control_message *messag
     } else {
         session_drop(session, "it sent a message out of turn on the socket");
     }
-    if (status < 0)
-        control_refuse(session->socket.fd, status == -EMFILE ? -EUSERS : status,
-                       session->server->error.message);
+    if (status == -EMFILE || status == -ENFILE)
+        control_refuse(session->socket.fd, -EUSERS, no_descriptors);
+    else if (status < 0)
+        control_refuse(session->socket.fd, status, session->server->error.message);
     if (session->state == SESSION_GREETING)
         session_end(session, NULL);
 }
@@ -140,15 +144,24 @@ static void turn_away_without_descriptors(struct server *server) {
     close_fds(&server->spare_fd, 1);
     int socket = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC);
     if (socket >= 0)
-        control_refuse(socket, -EUSERS,
-                       "tarenad has no file descriptors left; raise its limit (ulimit -n)");
+        control_refuse(socket, -EUSERS, no_descriptors);
     close_fds(&socket, 1);
     server->spare_fd = open("/", O_PATH | O_CLOEXEC);
 }
 
+/* At the limit, a connection waits for one more poll, since a client may have left just before it
+ * came. Only the first of a poll is known to be there. */
+static bool defer_at_limit(struct server *server, bool first) {
+    bool full = server->session_count >= server->options.max_clients;
+    if (full && (!first || server->sessions_need_tending))
+        return true;
+    server->refusal_deferred = full && !server->refusal_deferred;
+    return server->refusal_deferred;
+}
+
 void attach_accept(struct watch *listener) {
     struct server *server = CONTAINER_OF(listener, struct server, listener);
-    for (int i = 0; i < ACCEPTS_PER_POLL; i++) {
+    for (int i = 0; i < ACCEPTS_PER_POLL && !defer_at_limit(server, i == 0); i++) {
         int socket = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket < 0) {
             if (errno == EMFILE || errno == ENFILE)

@@ -55,6 +55,7 @@ struct server {
     struct session_list sessions;
     uint32_t session_count;
     uint32_t last_client_id;
+    bool refusal_deferred;
     bool sessions_need_tending;
 
     struct arena arena;
