@@ -17,6 +17,9 @@ void session_end(struct session *session, const char *reason) {
         control_refuse(session->socket.fd, -ECONNRESET, reason);
     poller_unwatch(&session->server->poller, &session->socket);
     session->state = SESSION_ENDING;
+    struct channel *channel;
+    LIST_FOREACH (channel, &session->channels, link)
+        channel->lane.failed = true;
     session->server->sessions_need_tending = true;
 }
 
@@ -94,7 +97,6 @@ static bool tend_channels(struct session *session) {
     bool busy = false;
     for (struct channel *channel = LIST_FIRST(&session->channels), *next; channel; channel = next) {
         next = LIST_NEXT(channel, link);
-        channel->lane.failed |= session->state == SESSION_ENDING;
         if (!channel->lane.failed)
             continue;
         if (channel->lane.rings) {

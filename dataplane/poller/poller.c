@@ -67,6 +67,9 @@ void poller_unwatch(struct poller *poller, struct watch *watch) {
 static bool wait_for_events(struct poller *poller, int timeout_ms) {
     struct epoll_event events[EVENTS_PER_POLL];
     int count = epoll_wait(poller->epoll_fd, events, EVENTS_PER_POLL, timeout_ms);
+    /* We were stopped. Clients may have given up since, and then their requests must not run. */
+    if (count < 0 && errno == EINTR)
+        count = epoll_wait(poller->epoll_fd, events, EVENTS_PER_POLL, 0);
     if (timeout_ms != 0) {
         atomic_store_explicit(&poller->status->asleep, 0, memory_order_relaxed);
         poller->now_ns = clock_monotonic_ns();
