@@ -11,7 +11,7 @@
 #include "shm/layout/dtype.h"
 
 #define WORKER_CHUNK_BYTES (256 * KIB)
-#define WORKER_SPIN_NS (100 * NS_PER_US)
+#define WORKER_SPIN_NS (30 * NS_PER_US)
 
 /* Less than this is done before a worker could be of help. */
 #define SHARE_FROM_BYTES (2 * WORKER_CHUNK_BYTES)
@@ -29,16 +29,14 @@ static uint64_t copy_chunk(struct copy_job *job, uint64_t chunk_bytes) {
 }
 
 static bool has_news(struct copy_worker *worker) {
-    return atomic_load(&worker->job) || atomic_load(&worker->stopping);
+    return atomic_load(&worker->state) == WORKER_INVITED || atomic_load(&worker->stopping);
 }
 
 static void await_news(struct copy_worker *worker) {
     int64_t sleep_at_ns = clock_monotonic_ns() + WORKER_SPIN_NS;
     while (!has_news(worker)) {
-        if (worker->busy_poll) {
+        if (worker->busy_poll || clock_monotonic_ns() < sleep_at_ns) {
             cpu_relax();
-        } else if (clock_monotonic_ns() < sleep_at_ns) {
-            sched_yield();
         } else {
             atomic_store(&worker->asleep, 1);
             if (!has_news(worker))
@@ -53,18 +51,23 @@ static void wake(struct copy_worker *worker) {
         syscall(SYS_futex, &worker->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
+static bool answer_invitation(struct copy_worker *worker, enum worker_state state) {
+    int invited = WORKER_INVITED;
+    return atomic_compare_exchange_strong(&worker->state, &invited, (int)state);
+}
+
 static void *run_worker(void *argument) {
     struct copy_worker *worker = argument;
-    for (;;) {
+    while (!atomic_load(&worker->stopping)) {
         await_news(worker);
-        struct copy_job *job = atomic_load(&worker->job);
-        if (!job)
-            return NULL;
-        while (copy_chunk(job, WORKER_CHUNK_BYTES) > 0)
+        if (!answer_invitation(worker, WORKER_COPYING))
             continue;
-        /* Pairs with the acquire in workers_have_left(). */
-        atomic_store_explicit(&worker->job, NULL, memory_order_release);
+        while (copy_chunk(worker->job, WORKER_CHUNK_BYTES) > 0)
+            continue;
+        /* Pairs with the acquire in is_idle(). */
+        atomic_store_explicit(&worker->state, WORKER_IDLE, memory_order_release);
     }
+    return NULL;
 }
 
 int pin_thread(pthread_t thread, int core, struct error *error) {
@@ -121,11 +124,17 @@ void copy_job_init(struct copy_job *job, const struct strided_copy *copy, uint64
     atomic_store_explicit(&job->next, 0, memory_order_relaxed);
 }
 
+static bool is_idle(struct copy_worker *worker) {
+    return atomic_load_explicit(&worker->state, memory_order_acquire) == WORKER_IDLE;
+}
+
 static bool workers_have_left(struct copier *copier, const struct copy_job *job) {
-    for (int i = 0; i < copier->worker_count; i++)
-        if (atomic_load_explicit(&copier->workers[i].job, memory_order_acquire) == job)
-            return false;
-    return true;
+    bool left = true;
+    for (int i = 0; i < copier->worker_count; i++) {
+        struct copy_worker *worker = &copier->workers[i];
+        left &= worker->job != job || is_idle(worker) || answer_invitation(worker, WORKER_IDLE);
+    }
+    return left;
 }
 
 static void invite_idle_workers(struct copier *copier, struct copy_job *job) {
@@ -134,9 +143,10 @@ static void invite_idle_workers(struct copier *copier, struct copy_job *job) {
     uint64_t wanted = left_bytes / SHARE_FROM_BYTES;
     for (int i = 0; i < copier->worker_count && wanted > 0; i++) {
         struct copy_worker *worker = &copier->workers[i];
-        if (atomic_load_explicit(&worker->job, memory_order_relaxed))
+        if (!is_idle(worker))
             continue;
-        atomic_store(&worker->job, job);
+        worker->job = job;
+        atomic_store(&worker->state, WORKER_INVITED);
         wake(worker);
         wanted--;
     }
