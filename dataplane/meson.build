@@ -22,6 +22,7 @@ dataplane_lib = static_library(
     'ops/buffer.c',
     'ops/draft.c',
     'ops/get.c',
+    'ops/get_whole.c',
     'ops/handles.c',
     'ops/list.c',
     'ops/loans.c',

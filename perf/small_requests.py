@@ -37,6 +37,7 @@ def measure(
 def latency(scale: Scale) -> Iterator[Result]:
     pairs = measure("latency", scale)
     yield Result("get of 64 B, median", "ns", TRIP, at_most=3, pairs=pairs["get"])
+    yield Result("get of a 64 B slice, median", "ns", TRIP, at_most=3, pairs=pairs["slice"])
     yield Result("get of 64 B, pipelined", "ns", TRIP, at_most=0.5, pairs=pairs["pipelined"])
     # Installing the filter that forbids system calls takes long enough for a poller to doze off.
     pairs = measure("system_calls", scale, busy_poll=True)

@@ -32,7 +32,7 @@ static struct text key_of_set(const void *set) {
     return ((const struct set *)set)->name;
 }
 
-struct set *catalog_find(const struct catalog *catalog, struct text name) {
+__attribute__((flatten)) struct set *catalog_find(const struct catalog *catalog, struct text name) {
     return table_find(&catalog->by_name, hash_text(name), name, key_of_set);
 }
 

@@ -12,7 +12,8 @@ static struct text key_of_tensor(const void *tensor) {
     return tensor_name(tensor);
 }
 
-struct tensor *version_find(const struct version *version, enum entry_kind kind, struct text name) {
+__attribute__((flatten)) struct tensor *version_find(const struct version *version,
+                                                     enum entry_kind kind, struct text name) {
     return table_find(&version->entries[kind].by_name, hash_text(name), name, key_of_tensor);
 }
 

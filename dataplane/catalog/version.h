@@ -83,6 +83,14 @@ static inline uint32_t version_count(const struct version *version, enum entry_k
 
 struct tensor *version_find(const struct version *version, enum entry_kind kind, struct text name);
 
+/* An empty name means the only tensor, or else the one named after the set. */
+static inline const struct tensor *version_find_tensor(const struct version *version,
+                                                       struct text name) {
+    if (name.size == 0 && version_count(version, ENTRY_TENSOR) == 1)
+        return version->entries[ENTRY_TENSOR].first;
+    return version_find(version, ENTRY_TENSOR, name.size > 0 ? name : version->set_name);
+}
+
 uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard);
 
 /* ---- For catalog.c ---- */

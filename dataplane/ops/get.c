@@ -1,5 +1,6 @@
 /* Copies slices out: here if the destination is in the arena, and otherwise by lending the shards
  * to the library with a plan, a window at a time. */
+#include "dataplane/ops/get_whole.h"
 #include "dataplane/ops/pick.h"
 #include "dataplane/ops/place.h"
 #include "dataplane/ops/read.h"
@@ -64,13 +65,10 @@ static int check_dtype(struct op *op, const struct pick *pick) {
 static int check_shape(struct op *op, struct get *get) {
     const struct selection *selection = &get->pick.selection;
     int ndim = get->pick.header.ndim;
+    if (likely(selection_has_shape(selection, ndim, get->shape)))
+        return 0;
     int64_t wanted[TARENA_MAX_DIMS];
     selection_shape(selection, wanted);
-    bool same = ndim == selection->result_ndim;
-    for (int dim = 0; same && dim < ndim; dim++)
-        same = wanted[dim] == get->shape[dim];
-    if (likely(same))
-        return 0;
     return error_set(op_error(op), EINVAL, "the slice has shape %s and the destination %s",
                      shape_format(selection->result_ndim, wanted).text,
                      shape_format(ndim, get->shape).text);
@@ -91,7 +89,7 @@ static int take_place(struct op *op, struct get *get) {
 
 static int take_item(struct op *op, struct get *get) {
     struct pick *pick = &get->pick;
-    int status = pick_take(op, get->version, &get->items, pick);
+    int status = pick_take(op_error(op), get->version, &get->items, pick);
     if (unlikely(status < 0))
         return status;
     wire_take_dims(&get->items, get->shape, MIN(pick->header.ndim, TARENA_MAX_DIMS));
@@ -103,7 +101,7 @@ static int take_item(struct op *op, struct get *get) {
     if (status == 0 && copied_here(get))
         status = take_place(op, get);
     get->taken++;
-    return likely(status == 0) ? 0 : pick_blame(op, get->version, pick, status);
+    return likely(status == 0) ? 0 : pick_blame(op_error(op), get->version, pick, status);
 }
 
 static int start_item(struct op *op, struct get *get) {
@@ -116,10 +114,17 @@ static int start_item(struct op *op, struct get *get) {
     return 0;
 }
 
+static int check_item(struct op *op, struct get *get) {
+    if (!take_whole_item(get->version, &get->items))
+        return take_item(op, get);
+    get->taken++;
+    return 0;
+}
+
 static int check_items(struct op *op, struct get *get) {
     /* A lone item is checked as it is started. */
     for (int budget = STEP_ITEMS; op->header.count > 1 && get->taken < op->header.count; budget--) {
-        int status = budget > 0 ? take_item(op, get) : OP_AGAIN;
+        int status = budget > 0 ? check_item(op, get) : OP_AGAIN;
         if (status != 0)
             return status;
     }
@@ -132,24 +137,39 @@ static int check_items(struct op *op, struct get *get) {
     return status;
 }
 
-/* Has the next piece copied. Adds to `lent_bytes` if that is for the library to do. */
+/* For a piece that is in the reply. */
+static int lend(struct op *op, const struct shard *shard, uint64_t size_bytes,
+                uint64_t *lent_bytes) {
+    if (unlikely(!loans_add(&op->channel->loans, &op->server->arena, shard->extent, LOAN_UNDATED)))
+        return error_out_of_memory(op_error(op));
+    op->server->traffic.get_bytes += size_bytes;
+    *lent_bytes += size_bytes;
+    return 0;
+}
+
 static int take_piece(struct op *op, struct get *get, uint64_t *lent_bytes) {
     struct piece piece;
     const struct shard *shard = piece_walk_next(&get->walk, &get->pick, &piece);
     if (!shard)
         return 0;
     uint64_t size_bytes = (uint64_t)(piece.elements * dtype_size(piece.dtype));
-    op->server->traffic.get_bytes += size_bytes;
-    if (copied_here(get)) {
-        place_copy_start(op, &get->copy, &get->place, &piece, shard->extent, INTO_ARRAY,
-                         get->total_bytes);
-        return 0;
+    if (!copied_here(get)) {
+        wire_put_piece(op_reply(op), get->taken - 1, &piece);
+        return lend(op, shard, size_bytes, lent_bytes);
     }
-    if (unlikely(!loans_add(&op->channel->loans, &op->server->arena, shard->extent)))
-        return error_out_of_memory(op_error(op));
-    wire_put_piece(op_reply(op), get->taken - 1, &piece);
-    *lent_bytes += size_bytes;
+    op->server->traffic.get_bytes += size_bytes;
+    place_copy_start(op, &get->copy, &get->place, &piece, shard->extent, INTO_ARRAY,
+                     get->total_bytes);
     return 0;
+}
+
+static int take_next_item(struct op *op, struct get *get, uint64_t *lent_bytes) {
+    const struct tensor *tensor = take_whole_item(get->version, &get->items);
+    if (!tensor)
+        return start_item(op, get);
+    struct wire_piece piece = whole_piece(tensor, get->taken++);
+    bytes_append(op_reply(op), &piece, sizeof piece);
+    return lend(op, tensor->shards, shard_bytes(tensor, tensor->shards), lent_bytes);
 }
 
 static int copy_items(struct op *op, struct get *get) {
@@ -164,7 +184,8 @@ static int copy_items(struct op *op, struct get *get) {
             return OP_DONE;
         if (budget == 0 || lent_bytes >= WINDOW_BYTES)
             break;
-        int status = item_done ? start_item(op, get) : take_piece(op, get, &lent_bytes);
+        int status =
+            item_done ? take_next_item(op, get, &lent_bytes) : take_piece(op, get, &lent_bytes);
         if (unlikely(status < 0))
             return status;
     }

@@ -123,8 +123,8 @@ static int step_list_shards(struct op *op) {
     if (!op->started) {
         int status = hold_version(op, listing);
         if (status == 0)
-            status =
-                pick_find_tensor(op, listing->version, cursor_text(&op->body), &listing->tensor);
+            status = pick_find_tensor(op_error(op), listing->version, cursor_text(&op->body),
+                                      &listing->tensor);
         if (status < 0)
             return status;
         listing->shard = listing->tensor->shards;
@@ -152,7 +152,7 @@ static int step_describe(struct op *op) {
             return op_reply_in_part(op);
         struct pick pick;
         int64_t shape[TARENA_MAX_DIMS];
-        status = pick_take(op, listing->version, &op->body, &pick);
+        status = pick_take(op_error(op), listing->version, &op->body, &pick);
         if (status == 0) {
             selection_shape(&pick.selection, shape);
             reply_tensor(op, pick.tensor, pick.selection.result_ndim, shape);

@@ -26,11 +26,13 @@ static inline struct loan *loans_at(const struct loans *loans, size_t index) {
     return (struct loan *)loans->list.data + index;
 }
 
-/* Pins the extent until a cell that loans_date() sets. False when out of memory. */
-static inline bool loans_add(struct loans *loans, struct arena *arena, struct extent *extent) {
+/* Pins the extent until that cell, or with LOAN_UNDATED one that loans_date() sets. False when out
+ * of memory. */
+static inline bool loans_add(struct loans *loans, struct arena *arena, struct extent *extent,
+                             uint64_t until_cell) {
     struct loan *loan = bytes_extend(&loans->list, sizeof *loan);
     if (loan) {
-        *loan = (struct loan){extent, LOAN_UNDATED};
+        *loan = (struct loan){extent, until_cell};
         extent_pin(arena, extent);
     }
     return loan;

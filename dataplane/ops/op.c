@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "dataplane/ops/get_whole.h"
 #include "shm/base/clock.h"
 #include "shm/base/name.h"
 
@@ -252,6 +253,9 @@ void op_receive(struct lane *lane) {
         return;
     }
     server->traffic.requests++;
+    if (header.type == REQUEST_GET && header.count == 1 &&
+        get_whole_at_once(channel, &header, body))
+        return;
     const struct op_type *type = header.type < REQUEST_TYPES ? op_types[header.type] : NULL;
     int status = admit(channel, type);
     if (unlikely(status < 0)) {

@@ -69,7 +69,8 @@ static inline struct session *op_session(const struct op *op) {
     return op->channel->session;
 }
 
-#define op_malformed(op) error_set(op_error(op), EPROTO, "the request is malformed")
+#define error_malformed(error) error_set(error, EPROTO, "the request is malformed")
+#define op_malformed(op) error_malformed(op_error(op))
 
 /* The object of the request's handle. */
 static inline int op_object(struct op *op, enum handle_kind kind, void *object_out) {

@@ -2,34 +2,32 @@
 
 #include <inttypes.h>
 
-int pick_find_tensor(struct op *op, const struct version *version, struct text name,
+int pick_find_tensor(struct error *error, const struct version *version, struct text name,
                      const struct tensor **tensor) {
-    uint32_t count = version_count(version, ENTRY_TENSOR);
-    if (name.size == 0 && count == 1)
-        *tensor = version->entries[ENTRY_TENSOR].first;
-    else
-        *tensor = version_find(version, ENTRY_TENSOR, name.size > 0 ? name : version->set_name);
+    *tensor = version_find_tensor(version, name);
     if (likely(*tensor))
         return 0;
+    uint32_t count = version_count(version, ENTRY_TENSOR);
     if (name.size == 0)
-        return error_set(op_error(op), count == 0 ? ENOENT : EINVAL,
+        return error_set(error, count == 0 ? ENOENT : EINVAL,
                          "version %" PRIu64 " of \"%.*s\" has %u tensors, so a read must name one",
                          version->number, TEXT_ARGS(version->set_name), count);
-    return error_set(op_error(op), ENOENT, "version %" PRIu64 " of \"%.*s\" has no tensor \"%.*s\"",
+    return error_set(error, ENOENT, "version %" PRIu64 " of \"%.*s\" has no tensor \"%.*s\"",
                      version->number, TEXT_ARGS(version->set_name), TEXT_ARGS(name));
 }
 
-int pick_blame(struct op *op, const struct version *version, const struct pick *pick, int status) {
+int pick_blame(struct error *error, const struct version *version, const struct pick *pick,
+               int status) {
     struct text name = tensor_name(pick->tensor);
     if (text_equal(name, version->set_name))
-        error_prefix(op_error(op), "tensor \"%.*s\": ", TEXT_ARGS(name));
+        error_prefix(error, "tensor \"%.*s\": ", TEXT_ARGS(name));
     else
-        error_prefix(op_error(op), "tensor \"%.*s\" of \"%.*s\": ", TEXT_ARGS(name),
+        error_prefix(error, "tensor \"%.*s\" of \"%.*s\": ", TEXT_ARGS(name),
                      TEXT_ARGS(version->set_name));
     return status;
 }
 
-int pick_take(struct op *op, const struct version *version, struct cursor *body,
+int pick_take(struct error *error, const struct version *version, struct cursor *body,
               struct pick *pick) {
     cursor_read(body, &pick->header, sizeof pick->header);
     struct text name = cursor_take(body, pick->header.name_bytes);
@@ -38,11 +36,11 @@ int pick_take(struct op *op, const struct version *version, struct cursor *body,
     for (uint32_t i = 0; i < MIN(slice_count, MAX_SLICES); i++)
         cursor_read(body, &slices[i], sizeof slices[i]);
     if (unlikely(body->failed || slice_count > MAX_SLICES))
-        return op_malformed(op);
-    int status = pick_find_tensor(op, version, name, &pick->tensor);
+        return error_malformed(error);
+    int status = pick_find_tensor(error, version, name, &pick->tensor);
     if (unlikely(status < 0))
         return status;
     status = selection_resolve(&pick->selection, pick->tensor->ndim, pick->tensor->shape, slices,
-                               slice_count, op_error(op));
-    return likely(status == 0) ? 0 : pick_blame(op, version, pick, status);
+                               slice_count, error);
+    return likely(status == 0) ? 0 : pick_blame(error, version, pick, status);
 }

@@ -10,15 +10,17 @@ struct pick {
     struct selection selection;
 };
 
-/* An empty name means the only tensor, or else the one named after the set. */
-int pick_find_tensor(struct op *op, const struct version *version, struct text name,
+/* version_find_tensor(), with an error. */
+int pick_find_tensor(struct error *error, const struct version *version, struct text name,
                      const struct tensor **tensor);
 
 /* Takes a pick up to its destination, and resolves it. */
-int pick_take(struct op *op, const struct version *version, struct cursor *body, struct pick *pick);
+int pick_take(struct error *error, const struct version *version, struct cursor *body,
+              struct pick *pick);
 
 /* Puts the tensor's name in front of the error, and gives `status`. */
-int pick_blame(struct op *op, const struct version *version, const struct pick *pick, int status);
+int pick_blame(struct error *error, const struct version *version, const struct pick *pick,
+               int status);
 
 /* Goes through the disjoint pieces of a pick, and can be put aside between them. */
 struct piece_walk {

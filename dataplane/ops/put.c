@@ -290,7 +290,7 @@ static void finish_put(struct op *op, int status) {
         /* A client that vanished in mid-window may still be writing. Should the loan fail, the
          * extra pin loses the bytes, which is better than sharing them. */
         for (size_t i = put->parts_done; op->awaits_continue && i < part_count(put); i++)
-            if (!loans_add(&op->channel->loans, arena, part_at(put, i)->extent))
+            if (!loans_add(&op->channel->loans, arena, part_at(put, i)->extent, LOAN_UNDATED))
                 extent_pin(arena, part_at(put, i)->extent);
         unpin_filled_parts(op, put);
     }

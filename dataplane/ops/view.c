@@ -26,7 +26,7 @@ static int step_view(struct op *op) {
     struct pick pick;
     int status = op_object(op, HANDLE_HOLD, &version);
     if (status == 0)
-        status = pick_take(op, version, &op->body, &pick);
+        status = pick_take(op_error(op), version, &op->body, &pick);
     if (status == 0)
         status = handles_prepare(&op_session(op)->handles, op_error(op));
     if (status < 0)
@@ -45,7 +45,7 @@ static int step_view(struct op *op) {
                          "%s spans more than one of its %u shards, so it cannot be a view; get it "
                          "instead",
                          box_format(pick.tensor->ndim, bounds).text, pick.tensor->shard_count);
-            return pick_blame(op, version, &pick, -ENOTSUP);
+            return pick_blame(op_error(op), version, &pick, -ENOTSUP);
         }
         struct piece piece;
         piece_cut(&piece, &pick.selection, shard->box, shard->box, view.dtype);

@@ -17,8 +17,15 @@ struct copy_job {
     _Atomic uint64_t next; /* the first element that nobody has taken */
 };
 
+enum worker_state {
+    WORKER_IDLE,
+    WORKER_INVITED, /* the poller can still take that back, rather than wait for it to get a core */
+    WORKER_COPYING,
+};
+
 struct copy_worker {
-    alignas(2 * CACHE_LINE_BYTES) struct copy_job *_Atomic job; /* cleared when it has left it */
+    alignas(2 * CACHE_LINE_BYTES) _Atomic int state;
+    struct copy_job *job; /* the poller sets it while the worker is idle */
     _Atomic uint32_t asleep;
     _Atomic bool stopping;
     bool busy_poll;

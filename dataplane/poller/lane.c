@@ -6,6 +6,7 @@
 #include "shm/channel/control.h"
 
 #define REQUESTS_PER_PASS 32
+#define RESTING_PASSES 128
 #define MAX_UNFINISHED_BYTES (8 * MAX_MESSAGE_BYTES)
 
 static struct lane_list *list_of(struct lane *lane) {
@@ -86,7 +87,9 @@ bool lane_serve(struct lane *lane) {
     struct port *port = &lane->port;
     uint64_t received = port->received;
     bool flushed = unlikely(port_backlogged(port)) && port_flush(port);
-    for (int i = 0; i < REQUESTS_PER_PASS && !lane->failed && !port_backlogged(port); i++) {
+    int served = 0;
+    for (; served < REQUESTS_PER_PASS && !lane->failed && !port_backlogged(port); served++) {
+        port_follow_stream(port, served);
         int status = port_receive(port);
         if (unlikely(status < 0))
             lane_fail(lane, status);
@@ -95,6 +98,8 @@ bool lane_serve(struct lane *lane) {
         port_acknowledge(port);
         lane->poller->owner->request(lane);
     }
+    /* Polling right behind a client that streams takes each cache line from under its hands. */
+    lane->resting_passes = served > 1 && served < REQUESTS_PER_PASS ? RESTING_PASSES : 0;
     if (!flushed && !lane->replied && port->received == received)
         return false;
     count_unfinished(lane);
@@ -103,8 +108,12 @@ bool lane_serve(struct lane *lane) {
     /* The client sets its flag and then looks at the rings; we write the rings and then look at
      * its flag. With a full barrier on both sides, at least one of us sees the other. */
     full_barrier();
-    if (atomic_load_explicit(&lane->rings->client_asleep, memory_order_relaxed) &&
-        atomic_exchange(&lane->rings->client_asleep, 0))
+    _Atomic uint32_t *flag = &lane->rings->client_asleep;
+    uint32_t asleep =
+        atomic_load_explicit(flag, memory_order_relaxed) ? atomic_exchange(flag, 0) : 0;
+    if (asleep != 0)
         doorbell_ring(lane->doorbell.fd);
+    if (asleep == ASLEEP_ON_POLLERS_CORE)
+        lane->poller->core_wanted = true;
     return true;
 }

@@ -1,7 +1,6 @@
 #include "dataplane/poller/poller.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 #define EVENTS_PER_POLL 64
 #define EVENT_INTERVAL_NS (500 * NS_PER_US)
 #define COOL_AFTER_NS (100 * NS_PER_US)
-#define YIELD_AFTER_NS (10 * NS_PER_US)
 #define SLEEP_AFTER_NS (200 * NS_PER_US)
 
 /* Cold lanes are probed at a fixed rate, so their number does not change what a request costs. */
@@ -87,19 +85,23 @@ bool poller_poll_events(struct poller *poller) {
     return wait_for_events(poller, 0);
 }
 
-static bool serve_hot_lanes(struct poller *poller) {
+/* A pass that did other work was rest enough for any lane. */
+static bool serve_hot_lanes(struct poller *poller, bool rested) {
     bool busy = false;
     struct lane *lane;
-    TAILQ_FOREACH (lane, &poller->hot, link)
-        if (lane->replied || lane_ready(lane))
+    TAILQ_FOREACH (lane, &poller->hot, link) {
+        if (lane->resting_passes > 0 && !rested && !lane->replied)
+            lane->resting_passes--;
+        else if (lane->replied || lane_ready(lane))
             busy |= lane_serve(lane);
+    }
     return busy;
 }
 
-static void cool_quiet_lanes(struct poller *poller) {
+static void cool_lanes(struct poller *poller, int64_t quiet_ns) {
     for (struct lane *lane = TAILQ_FIRST(&poller->hot), *next; lane; lane = next) {
         next = TAILQ_NEXT(lane, link);
-        if (lane->replied || poller->now_ns - lane->active_ns < COOL_AFTER_NS)
+        if (lane->replied || poller->now_ns - lane->active_ns < quiet_ns)
             continue;
         TAILQ_REMOVE(&poller->hot, lane, link);
         lane->hot = false;
@@ -122,7 +124,7 @@ static void probe_cold_lanes(struct poller *poller, int64_t probes) {
 static void tick(struct poller *poller) {
     int64_t before_ns = poller->now_ns;
     poller->now_ns = clock_monotonic_ns();
-    cool_quiet_lanes(poller);
+    cool_lanes(poller, COOL_AFTER_NS);
     int64_t probes = poller->now_ns / PROBE_INTERVAL_NS - before_ns / PROBE_INTERVAL_NS;
     probe_cold_lanes(poller, MIN(probes, PROBES_PER_TICK));
     if (poller->now_ns - poller->events_polled_ns >= EVENT_INTERVAL_NS)
@@ -137,6 +139,8 @@ static int sleep_timeout_ms(const struct poller *poller) {
 }
 
 static void sleep_until_rung(struct poller *poller) {
+    poller->core_wanted = false;
+    cool_lanes(poller, 0);
     /* A client writes its ring and then looks at this flag; we set the flag and then look at the
      * rings. With a full barrier on both sides, at least one of us sees the other. */
     poller->nap += 2;
@@ -152,21 +156,22 @@ static void sleep_until_rung(struct poller *poller) {
 
 void poller_run(struct poller *poller) {
     bool busy = false;
+    bool worked = false;
     for (unsigned pass = 1; !poller->stopping; pass++) {
-        bool served = serve_hot_lanes(poller);
-        bool worked = poller->owner->turn(poller);
+        bool served = serve_hot_lanes(poller, worked);
+        worked = poller->owner->turn(poller);
         busy |= served || worked;
         /* Reading the clock costs more than an empty pass, and far less than a turn of work. */
         if (!worked && pass % PASSES_PER_TICK != 0)
             continue;
         tick(poller);
+        /* When cores are short we sleep rather than yield: a yield can cost a whole time slice,
+         * while a sleeper that is rung runs at once. */
         if (busy)
             poller->busy_ns = poller->now_ns;
-        busy = false;
-        int64_t idle_ns = poller->now_ns - poller->busy_ns;
-        if (idle_ns >= SLEEP_AFTER_NS && !poller->busy_poll && TAILQ_EMPTY(&poller->hot))
+        else if (!poller->busy_poll &&
+                 (poller->core_wanted || poller->now_ns - poller->busy_ns >= SLEEP_AFTER_NS))
             sleep_until_rung(poller);
-        else if (idle_ns >= YIELD_AFTER_NS && !poller->busy_poll)
-            sched_yield(); /* when cores are short, the client may be waiting for this one */
+        busy = false;
     }
 }

@@ -19,6 +19,7 @@ struct lane {
     bool hot;     /* polled in every pass; a cold lane is probed in turn */
     bool replied; /* so the client may need waking */
     bool failed;  /* and waits to be closed */
+    uint32_t resting_passes;
     int64_t active_ns;
     size_t unfinished_bytes; /* of a request that is still arriving */
     TAILQ_ENTRY(lane) link;
@@ -47,6 +48,7 @@ struct poller {
     int64_t alarm_ns; /* the owner wants a turn by then */
     bool stopping;
     bool busy_poll;
+    bool core_wanted; /* by a client that we have just woken */
     uint64_t sleeps;
     uint32_t nap;            /* tells one attempt to sleep from the next */
     size_t unfinished_bytes; /* of all lanes */

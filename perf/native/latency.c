@@ -22,26 +22,38 @@ static tarena_client *connect_with_row(const struct setup *setup) {
     fill_row(row, THE_ROW);
     struct tarena_put_item item = {.size = sizeof item, .source = row_item(NULL, row).destination};
     check(tarena_put(client, "row", NULL, &item, 1, NULL));
+    uint64_t table[2 * THE_ROW][8];
+    for (size_t number = 0; number < ARRAY_COUNT(table); number++)
+        fill_row(table[number], number);
+    item.source =
+        (struct tarena_array){table, TARENA_UINT64, 2, (int64_t[]){ARRAY_COUNT(table), 8}, NULL};
+    check(tarena_put(client, "model.embed_tokens.weight", NULL, &item, 1, NULL));
     return client;
 }
 
 /* The time includes one reading of the clock. */
-static int64_t time_get(tarena_client *client) {
+static int64_t time_get_of(tarena_client *client, bool sliced) {
     uint64_t row[8] = {0};
     struct tarena_get_item item = row_item(NULL, row);
+    item.slices = &(struct tarena_slice){THE_ROW, 0, TARENA_STEP_INDEX};
+    item.slice_count = sliced;
     int64_t start_ns = clock_monotonic_ns();
-    int status = tarena_get(client, "row", &item, 1, NULL);
+    int status = tarena_get(client, sliced ? "model.embed_tokens.weight" : "row", &item, 1, NULL);
     int64_t elapsed_ns = clock_monotonic_ns() - start_ns;
     check(status);
     require_row(row, THE_ROW);
     return elapsed_ns;
 }
 
-static double time_gets(tarena_client *client, size_t count, double fraction) {
+static int64_t time_get(tarena_client *client) {
+    return time_get_of(client, false);
+}
+
+static double median_get_ns(tarena_client *client, size_t count, bool sliced) {
     int64_t *samples = allocate(count, sizeof *samples);
     for (size_t i = 0; i < count; i++)
-        samples[i] = time_get(client);
-    double result = percentile(samples, count, fraction);
+        samples[i] = time_get_of(client, sliced);
+    double result = percentile(samples, count, 0.5);
     free(samples);
     return result;
 }
@@ -107,7 +119,8 @@ void bench_latency(const struct setup *setup) {
     size_t count = 100000 / (size_t)setup->divisor;
     for (int round = 0; round < setup->rounds; round++) {
         double trip_ns = cache_line_round_trip_ns(setup);
-        report("get", time_gets(client, count, 0.5), trip_ns);
+        report("get", median_get_ns(client, count, false), trip_ns);
+        report("slice", median_get_ns(client, count, true), trip_ns);
         report("pipelined", time_pipeline(queue, 4 * count), trip_ns);
     }
     tarena_queue_close(queue);

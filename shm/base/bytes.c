@@ -6,7 +6,7 @@ bool bytes_grow(struct bytes *bytes, size_t extra) {
     char *data = NULL;
     size_t capacity = 0;
     if (extra < SIZE_MAX / 2 - bytes->size) {
-        capacity = MAX(MAX(bytes->capacity * 2, bytes->size + extra), 256);
+        capacity = MAX(MAX(bytes->capacity * 2, bytes->size + extra), BYTES_LEAST_CAPACITY);
         data = realloc(bytes->data, capacity);
     }
     if (!data) {

@@ -8,6 +8,9 @@
 
 #include "shm/base/macros.h"
 
+#define BYTES_LEAST_CAPACITY 256
+#define BYTES_KEPT_CAPACITY (128 * KIB)
+
 /* A growing buffer. All zeros is an empty one. */
 struct bytes {
     char *data;
@@ -17,7 +20,7 @@ struct bytes {
 };
 
 /* Makes room for `extra` more bytes, and leaves `data` non-null. */
-bool bytes_grow(struct bytes *bytes, size_t extra);
+bool bytes_grow(struct bytes *bytes, size_t extra) __attribute__((noinline));
 void bytes_free(struct bytes *bytes);
 
 static inline bool bytes_reserve(struct bytes *bytes, size_t extra) {
@@ -41,7 +44,7 @@ static inline void bytes_append(struct bytes *bytes, const void *data, size_t si
 
 /* Empties the buffer. A large one is freed, so that one big message does not cost for ever. */
 static inline void bytes_clear(struct bytes *bytes) {
-    if (unlikely(bytes->capacity > 128 * KIB))
+    if (unlikely(bytes->capacity > BYTES_KEPT_CAPACITY))
         bytes_free(bytes);
     bytes->size = 0;
     bytes->failed = false;

@@ -19,6 +19,15 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment) {
     return (value + alignment - 1) & ~(alignment - 1);
 }
 
+static inline void prefetch_to_write(const void *address) {
+#if defined(__x86_64__)
+    /* The builtin gives a plain prefetch unless the whole file is built for newer CPUs. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* One turn of a spin loop. */
 static inline void cpu_relax(void) {
 #if defined(__x86_64__)

@@ -2,9 +2,6 @@
 
 #include <errno.h>
 
-/* Far enough ahead to hide a transfer between cores when messages stream. */
-#define PREFETCH_CELLS 4
-
 struct waiting_cell {
     uint32_t remaining_bytes;
     char data[CELL_DATA_BYTES];
@@ -27,55 +24,53 @@ uint64_t port_acknowledged(struct port *port) {
     return port->known_head;
 }
 
-static bool has_room(struct port *port, uint64_t cells) {
-    return likely(port->sent + cells - port->known_head <= RING_CELLS) ||
-           port->sent + cells - port_acknowledged(port) <= RING_CELLS;
+/* `data` has all that remains of the message, or a cell's worth. */
+static inline void fill(char *cell_data, const char *data, size_t remaining_bytes) {
+    const size_t word = sizeof(uint64_t);
+    if (remaining_bytes >= CELL_DATA_BYTES) {
+        memcpy(cell_data, data, CELL_DATA_BYTES);
+    } else if (remaining_bytes >= word) {
+        /* Words, since wider loads would wait for the stores that have just built the message. */
+        for (size_t at = 0; at < CELL_DATA_BYTES - word && at + word < remaining_bytes; at += word)
+            memcpy(cell_data + at, data + at, word);
+        memcpy(cell_data + remaining_bytes - word, data + remaining_bytes - word, word);
+    } else {
+        memcpy(cell_data, data, remaining_bytes);
+    }
 }
 
-static inline void prefetch_to_write(const void *address) {
-#if defined(__x86_64__)
-    /* The builtin gives a plain prefetch unless the whole file is built for newer CPUs. */
-    __asm__("prefetchw %0" : : "m"(*(const char *)address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
-/* `data` has CELL_DATA_BYTES to read, whatever remains of the message. */
-static inline void publish(struct port *port, const char *data, uint32_t remaining_bytes) {
-    struct cell *cell = &port->out->cells[port->sent % RING_CELLS];
-    memcpy(cell->data, data, CELL_DATA_BYTES);
-    atomic_store_explicit(&cell->remaining_bytes, remaining_bytes, memory_order_relaxed);
-    /* Pairs with the acquire in port_readable(). */
-    atomic_store_explicit(&cell->stamp, (uint32_t)++port->sent, memory_order_release);
-    prefetch_to_write(&port->out->cells[(port->sent + PREFETCH_CELLS) % RING_CELLS]);
+__attribute__((noinline)) static bool send_later(struct port *port, const char *message,
+                                                 size_t size_bytes, uint64_t cells) {
+    struct waiting_cell *cell = bytes_extend(&port->backlog, cells * sizeof *cell);
+    if (!cell)
+        return false;
+    port->queued += cells;
+    for (size_t at = 0; at < size_bytes; at += CELL_DATA_BYTES, cell++) {
+        *cell = (struct waiting_cell){(uint32_t)(size_bytes - at), {0}};
+        fill(cell->data, message + at, size_bytes - at);
+    }
+    port_flush(port);
+    return true;
 }
 
 bool port_send(struct port *port, const void *message, size_t size_bytes) {
     uint64_t cells = (size_bytes + CELL_DATA_BYTES - 1) / CELL_DATA_BYTES;
-    bool direct = !port_backlogged(port) && has_room(port, cells);
-    if (!direct && !bytes_reserve(&port->backlog, cells * sizeof(struct waiting_cell)))
-        return false;
-    port->queued += cells;
+    if (unlikely(port_backlogged(port) || !port_has_room(port, cells)))
+        return send_later(port, message, size_bytes, cells);
     for (size_t at = 0; at < size_bytes; at += CELL_DATA_BYTES) {
-        struct waiting_cell cell = {(uint32_t)(size_bytes - at), {0}};
-        memcpy(cell.data, (const char *)message + at, MIN(cell.remaining_bytes, CELL_DATA_BYTES));
-        if (direct)
-            publish(port, cell.data, cell.remaining_bytes);
-        else
-            bytes_append(&port->backlog, &cell, sizeof cell);
+        fill(port_out_cell(port)->data, (const char *)message + at, size_bytes - at);
+        port_send_cell(port, (uint32_t)(size_bytes - at));
     }
-    if (!direct)
-        port_flush(port);
     return true;
 }
 
 bool port_flush(struct port *port) {
     uint64_t before = port->sent;
-    while (port_backlogged(port) && port->sent - before < RING_CELLS && has_room(port, 1)) {
+    while (port_backlogged(port) && port->sent - before < RING_CELLS && port_has_room(port, 1)) {
         const struct waiting_cell *cell =
             (const struct waiting_cell *)(port->backlog.data + port->backlog_sent_bytes);
-        publish(port, cell->data, cell->remaining_bytes);
+        memcpy(port_out_cell(port)->data, cell->data, CELL_DATA_BYTES);
+        port_publish(port, cell->remaining_bytes);
         port->backlog_sent_bytes += sizeof *cell;
     }
     if (!port_backlogged(port)) {
@@ -85,7 +80,7 @@ bool port_flush(struct port *port) {
     return port->sent != before;
 }
 
-int port_receive(struct port *port) {
+int port_receive_cells(struct port *port) {
     int cells = 0;
     for (; cells < RING_CELLS && port_readable(port); cells++) {
         const struct cell *cell = &port->in->cells[port->received % RING_CELLS];
@@ -97,6 +92,8 @@ int port_receive(struct port *port) {
         } else if (unlikely(remaining != port->missing_bytes)) {
             return -EPROTO;
         }
+        if (remaining > CELL_DATA_BYTES * PREFETCH_CELLS)
+            port_read_ahead(port);
         /* The inbox grows with what has arrived, not with what was announced. */
         if (!bytes_reserve(&port->inbox, CELL_DATA_BYTES))
             return -ENOMEM;

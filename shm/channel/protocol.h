@@ -74,6 +74,9 @@ struct ring {
     alignas(SHARED_GAP_BYTES) struct cell cells[RING_CELLS];
 };
 
+#define ASLEEP 1
+#define ASLEEP_ON_POLLERS_CORE 2
+
 struct ring_pair {
     alignas(SHARED_GAP_BYTES) _Atomic uint32_t client_asleep; /* ring the doorbell after replying */
     struct ring requests;

@@ -1,4 +1,5 @@
 #include "shm/channel/wire.h"
+#include "shm/client/get_whole.h"
 #include "shm/client/reader.h"
 #include "shm/client/transfer.h"
 
@@ -67,10 +68,11 @@ static void end_get(struct request *request, int status) {
         *(uint64_t *)request->out = request->version;
 }
 
+const struct request_kind get_kind = {REQUEST_GET, take_window, end_get, false};
+
 static int encode_get(struct request *request, uint32_t hold, const char *set,
                       const struct tarena_get_item *items, size_t count, uint64_t *version) {
-    static const struct request_kind kind = {REQUEST_GET, take_window, end_get, false};
-    struct bytes *message = request_encode(request, &kind, hold, (uint32_t)count);
+    struct bytes *message = request_encode(request, &get_kind, hold, (uint32_t)count);
     request->out = version;
     request->transfer.into_arrays = true;
     int status = check_items(items, count);
@@ -87,32 +89,61 @@ static int encode_get(struct request *request, uint32_t hold, const char *set,
     return transfer_keep(request, &items->destination, items->size, count);
 }
 
+/* Ends a call that has begun. */
+static int get_now(struct request *request, uint32_t hold, const char *set,
+                   const struct tarena_get_item *items, size_t count, uint64_t *version) {
+    tarena_queue *queue = request->queue;
+    queue_give_request(queue, request);
+    bool sent = count == 1 && get_whole_send(queue, hold, set, items, version);
+    if (!sent)
+        queue_reuse_request(queue, request);
+    request->blocking = request->stoppable = true;
+    return sent ? call_await(request)
+                : call_end(request, encode_get(request, hold, set, items, count, version));
+}
+
+static int submit_get(tarena_queue *queue, uint64_t tag, const tarena_reader *reader,
+                      const char *set, const struct tarena_get_item *items, size_t count,
+                      uint64_t *version) {
+    uint32_t hold = reader ? reader->handle : 0;
+    struct request *request = NULL;
+    if (likely(queue && count == 1 && (!reader || reader->link == queue->link)))
+        request = get_whole_send(queue, hold, set, items, version);
+    if (request) {
+        request->tag = tag;
+        queue_announce(queue);
+        return 0;
+    }
+    int status = submit_begin(queue, tag, reader ? reader->link : NULL, &request);
+    return submit_end(request, status ?: encode_get(request, hold, set, items, count, version));
+}
+
 PUBLIC int tarena_reader_get(tarena_reader *reader, const struct tarena_get_item *items,
                              size_t count) {
     struct request *request;
     int status = reader_call_begin(reader, &request);
-    return call_end(request,
-                    status ?: encode_get(request, reader->handle, NULL, items, count, NULL));
+    return status ?: get_now(request, reader->handle, NULL, items, count, NULL);
 }
 
 PUBLIC int tarena_reader_get_submit(tarena_queue *queue, uint64_t tag, tarena_reader *reader,
                                     const struct tarena_get_item *items, size_t count) {
-    struct request *request;
-    int status = reader_submit_begin(queue, tag, reader, &request);
-    return submit_end(request,
-                      status ?: encode_get(request, reader->handle, NULL, items, count, NULL));
+    return reader ? submit_get(queue, tag, reader, NULL, items, count, NULL)
+                  : fail_null("the reader");
 }
 
 PUBLIC int tarena_get(tarena_client *client, const char *set, const struct tarena_get_item *items,
                       size_t count, uint64_t *version) {
     struct request *request;
     int status = client_call_begin(client, &request);
-    return client_call_end(request, status ?: encode_get(request, 0, set, items, count, version));
+    if (unlikely(status < 0))
+        return status;
+    struct link *link = request->queue->link;
+    status = get_now(request, 0, set, items, count, version);
+    link_release(link);
+    return status;
 }
 
 PUBLIC int tarena_get_submit(tarena_queue *queue, uint64_t tag, const char *set,
                              const struct tarena_get_item *items, size_t count, uint64_t *version) {
-    struct request *request;
-    int status = submit_begin(queue, tag, NULL, &request);
-    return submit_end(request, status ?: encode_get(request, 0, set, items, count, version));
+    return submit_get(queue, tag, NULL, set, items, count, version);
 }

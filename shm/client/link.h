@@ -38,6 +38,7 @@ struct link {
     char *writable; /* NULL for a client that may only read */
     uint64_t arena_bytes;
     _Atomic uint8_t *prefaulted; /* with small pages: see link_prefault() */
+    _Atomic uint32_t revoked_maps;
 
     tarena_queue *_Atomic call_queues; /* for blocking calls; only ever added to */
     tarena_queue *_Atomic hints[QUEUE_HINTS];

@@ -106,6 +106,7 @@ void revocable_map_revoke(struct link *link, struct revocable_map *map) {
         return;
     links_lock();
     map->revoked = true;
+    link->revoked_maps++;
     mprotect(map->base, link->arena_bytes, PROT_READ);
     madvise(map->base, link->arena_bytes, MADV_DOFORK);
     links_unlock();
@@ -116,8 +117,19 @@ void revocable_map_release(struct link *link, struct revocable_map *map) {
         return;
     links_lock();
     LIST_REMOVE(map, link);
+    link->revoked_maps -= map->revoked;
     if (map->base)
         munmap(map->base, link->arena_bytes);
     links_unlock();
     free(map);
+}
+
+bool revoked_maps_hold(struct link *link, const void *address) {
+    bool held = false;
+    const struct revocable_map *map;
+    links_lock();
+    LIST_FOREACH (map, &link->maps, link)
+        held |= map->revoked && mapping_holds(link, map->base, address);
+    links_unlock();
+    return held;
 }

@@ -24,3 +24,11 @@ int revocable_map_open(struct link *link, struct revocable_map **map);
 /* Makes it read-only. */
 void revocable_map_revoke(struct link *link, struct revocable_map *map);
 void revocable_map_release(struct link *link, struct revocable_map *map);
+
+bool revoked_maps_hold(struct link *link, const void *address);
+
+static inline bool mapping_is_read_only(struct link *link, const void *address) {
+    return mapping_holds(link, link->readable, address) ||
+           (atomic_load_explicit(&link->revoked_maps, memory_order_relaxed) > 0 &&
+            revoked_maps_hold(link, address));
+}

@@ -5,6 +5,7 @@ tarena_static_lib = static_library(
     'buffer.c',
     'client.c',
     'get.c',
+    'get_whole.c',
     'last_error.c',
     'layout.c',
     'link.c',

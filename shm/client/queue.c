@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "shm/channel/control.h"
+#include "shm/client/get_whole.h"
 #include "shm/client/mapping.h"
 
 #define REPLIES_PER_PUMP 64
@@ -78,8 +79,7 @@ struct request *queue_take_request(tarena_queue *queue) {
         request = calloc(1, sizeof *request);
     if (unlikely(!request))
         return NULL;
-    queue->spare = request->next;
-    memset(request, 0, offsetof(struct request, queue));
+    queue_reuse_request(queue, request);
     request->queue = queue;
     return request;
 }
@@ -90,14 +90,11 @@ int queue_send(tarena_queue *queue, struct request *request) {
         return fail(E2BIG, "the items of one call take more than 256 MiB; split it");
     if (unlikely(message->failed))
         return fail_out_of_memory();
-    uint32_t slot = queue->first_free;
-    request->sequence = ++queue->submissions * MAX_IN_FLIGHT + slot;
-    memcpy(message->data, &request->sequence, sizeof request->sequence);
+    uint64_t sequence = queue_next_sequence(queue);
+    memcpy(message->data, &sequence, sizeof sequence);
     if (unlikely(!port_send(&queue->port, message->data, message->size)))
         return fail_out_of_memory();
-    queue->first_free = queue->slots[slot].next_free;
-    queue->slots[slot].request = request;
-    queue->in_flight++;
+    queue_occupy_slot(queue, request, sequence);
     bytes_clear(message);
     return 0;
 }
@@ -123,7 +120,7 @@ static void keep_message(struct request *request, struct text text) {
     bytes_append(&request->message, text.data, text.size);
 }
 
-static void end_message(struct request *request, int status) {
+__attribute__((noinline)) static void end_message(struct request *request, int status) {
     const struct transfer *transfer = &request->transfer;
     bool refused = status == -EINVAL || status == -ENOENT || status == -ERANGE;
     if (transfer->into_arrays && (transfer->begun || (transfer->daemon_copies && !refused))) {
@@ -169,6 +166,9 @@ static int take_body(struct request *request, struct cursor *body) {
 }
 
 static void take_partial_reply(struct request *request, struct cursor *body) {
+    /* A call of many small pieces neither sleeps nor makes a long copy. */
+    if (request->stoppable && request->cancel_status == 0 && queue_should_stop(request->queue))
+        queue_cancel(request, -EINTR);
     if (request->cancel_status != 0) {
         request->skipped = true;
         return;
@@ -185,15 +185,11 @@ static void take_partial_reply(struct request *request, struct cursor *body) {
     }
 }
 
-static void take_reply(tarena_queue *queue) {
-    struct cursor body = cursor_over(&queue->port.inbox);
+__attribute__((noinline)) static void take_any_reply(struct request *request) {
+    struct cursor body = cursor_over(&request->queue->port.inbox);
     struct reply_header header;
     cursor_read(&body, &header, sizeof header);
-    uint32_t slot = header.sequence % MAX_IN_FLIGHT;
-    struct request *request = slot < queue->capacity ? queue->slots[slot].request : NULL;
-    if (unlikely(!request || request->sequence != header.sequence)) {
-        link_break(queue->link, -EPROTO, "the reply ring holds garbage");
-    } else if (unlikely(header.flags & REPLY_MORE)) {
+    if (unlikely(header.flags & REPLY_MORE)) {
         take_partial_reply(request, &body);
     } else if (unlikely(request->cancel_status != 0) &&
                (header.status == -ECANCELED || request->skipped ||
@@ -208,11 +204,26 @@ static void take_reply(tarena_queue *queue) {
     }
 }
 
-bool queue_pump(tarena_queue *queue) {
+static void take_reply(tarena_queue *queue) {
+    const struct bytes *reply = &queue->port.inbox;
+    struct reply_header header;
+    memcpy(&header, reply->data, sizeof header); /* an inbox always has room for this much */
+    uint32_t slot = header.sequence % MAX_IN_FLIGHT;
+    struct request *request = slot < queue->capacity ? queue->slots[slot].request : NULL;
+    if (unlikely(!request || request->sequence != header.sequence))
+        link_break(queue->link, -EPROTO, "the reply ring holds garbage");
+    else if (header.status == 0 && header.flags == 0 && get_whole_finish(request, reply))
+        complete(request, 0);
+    else
+        take_any_reply(request);
+}
+
+__attribute__((flatten)) bool queue_pump(tarena_queue *queue) {
     struct port *port = &queue->port;
     bool flushed = unlikely(port_backlogged(port)) && port_flush(port);
     uint64_t received = port->received;
     for (int i = 0; i < REPLIES_PER_PUMP && port_readable(port); i++) {
+        port_follow_stream(port, i);
         int status = port_receive(port);
         if (unlikely(status < 0))
             link_break(queue->link, status, "%s",

@@ -45,12 +45,34 @@ void queue_destroy(tarena_queue *queue);
 
 void queue_disown_in_child(tarena_queue *queue);
 
+/* `request` is the first spare one. */
+static inline void queue_reuse_request(tarena_queue *queue, struct request *request) {
+    queue->spare = request->next;
+    /* In two parts: the compiler would make one long memset a string instruction, slow to start. */
+    request->transfer = (struct transfer){0};
+    memset(&request->kind, 0, offsetof(struct request, queue) - offsetof(struct request, kind));
+}
+
 /* NULL when out of memory. */
 struct request *queue_take_request(tarena_queue *queue);
 
 static inline void queue_give_request(tarena_queue *queue, struct request *request) {
     request->next = queue->spare;
     queue->spare = request;
+}
+
+static inline uint64_t queue_next_sequence(const tarena_queue *queue) {
+    return (queue->submissions + 1) * MAX_IN_FLIGHT + queue->first_free;
+}
+
+static inline void queue_occupy_slot(tarena_queue *queue, struct request *request,
+                                     uint64_t sequence) {
+    struct queue_slot *slot = &queue->slots[queue->first_free];
+    request->sequence = sequence;
+    slot->request = request;
+    queue->first_free = slot->next_free;
+    queue->in_flight++;
+    queue->submissions++;
 }
 
 /* Sends the request in `outgoing`, for which a slot is free. */

@@ -98,7 +98,13 @@ static int send_or_abandon(struct request *request, int status) {
     return status;
 }
 
-static int await(struct request *request) {
+static int leave_call(struct request *request, int status) {
+    queue_give_request(request->queue, request);
+    return_queue(request->queue);
+    return status;
+}
+
+int call_await(struct request *request) {
     while (!request->done) {
         enum wait_mode mode = request->cancel_status != 0 ? WAIT_IN_HASTE
                               : request->stoppable        ? WAIT_STOPPABLE
@@ -108,18 +114,14 @@ static int await(struct request *request) {
     }
     if (unlikely(request->status < 0))
         error_format(last_error(), "%s", request_message(request));
-    return request->status;
+    return leave_call(request, request->status);
 }
 
 int call_end(struct request *request, int status) {
     if (unlikely(!request))
         return status;
     status = send_or_abandon(request, status);
-    if (likely(status == 0))
-        status = await(request);
-    queue_give_request(request->queue, request);
-    return_queue(request->queue);
-    return status;
+    return likely(status == 0) ? call_await(request) : leave_call(request, status);
 }
 
 void release_handle(struct link *link, uint32_t handle) {

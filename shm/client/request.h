@@ -29,18 +29,19 @@ struct transfer {
 };
 
 struct request {
+    struct transfer transfer;
     const struct request_kind *kind;
     void *subject; /* the writer, or the like */
     void *made;    /* what it will hand out */
     void *out;     /* where to */
-    struct transfer transfer;
     bool blocking;
     bool stoppable;
     bool done;
     bool skipped;      /* some reply was not dealt with */
     int cancel_status; /* not 0 once it is being cancelled */
     int status;
-    /* What follows lasts from one use to the next. */
+    uint32_t whole_bytes; /* see get_whole.h */
+                          /* What follows lasts from one use to the next. */
     tarena_queue *queue;
     uint64_t sequence;
     uint64_t tag;
@@ -48,6 +49,8 @@ struct request {
     struct bytes kept;    /* what a submit needs of its arguments */
     struct bytes message; /* of a failure */
     struct request *next;
+    struct tarena_array only_array;
+    int64_t only_shape[TARENA_MAX_DIMS];
 };
 
 static inline const char *request_message(const struct request *request) {
@@ -70,6 +73,9 @@ int request_take_version(struct request *request, struct cursor *body);
  * result. The caller keeps the link alive meanwhile. */
 int call_begin(struct link *link, struct request **request);
 int call_end(struct request *request, int status);
+
+/* call_end() for a request that has been sent. */
+int call_await(struct request *request);
 
 /* `link` is that of the handle in the request, or NULL if there is none. */
 int submit_begin(tarena_queue *queue, uint64_t tag, const struct link *link,

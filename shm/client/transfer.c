@@ -76,8 +76,9 @@ int transfer_admit(struct request *request, const struct tarena_array *array, ui
         transfer->daemon_copies = true;
         return ARRAY_IN_ARENA;
     }
-    if (unlikely(transfer->into_arrays && mapping_holds(link, link->readable, array->data)))
-        return fail(EINVAL, "the destination is a read-only view of the arena");
+    if (unlikely(transfer->into_arrays && mapping_is_read_only(link, array->data)))
+        return fail(EINVAL, "the destination is a read-only view of the arena, or a reservation "
+                            "whose writer has finished");
     return 0;
 }
 
@@ -140,8 +141,9 @@ static void prefault(struct link *link, char *arena, const struct piece *piece) 
         link_prefault(link, arena, piece->offset_bytes + (uint64_t)low, (uint64_t)(high - low));
 }
 
-static int run_piece(struct request *request, char *arena, const struct piece *piece,
-                     const struct tarena_array *array) {
+__attribute__((noinline)) static int run_piece(struct request *request, char *arena,
+                                               const struct piece *piece,
+                                               const struct tarena_array *array) {
     struct link *link = request->queue->link;
     uint64_t element_bytes = (uint64_t)dtype_size(piece->dtype);
     bool large = (uint64_t)piece->elements * element_bytes >= PREFAULT_FROM_BYTES;

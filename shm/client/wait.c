@@ -8,6 +8,7 @@
 #include "shm/client/queue.h"
 
 #define SPINS_PER_CLOCK_READ 512
+#define LONGEST_BACKOFF 16
 #define SPIN_NS (60 * NS_PER_US)
 #define HASTY_TIMEOUT_NS NS_PER_S
 
@@ -33,13 +34,20 @@ static bool has_news(tarena_queue *queue) {
     return port_readable(&queue->port) || unlikely(port_can_flush(&queue->port));
 }
 
+static bool on_pollers_core(const tarena_queue *queue) {
+    return sched_getcpu() == queue->link->status->poller_core;
+}
+
 static bool spin(tarena_queue *queue, int64_t deadline_ns) {
+    /* Polling right behind a stream of replies takes each cache line from under the daemon. */
+    for (uint32_t i = 0; i < MIN(queue->in_flight / 4, LONGEST_BACKOFF); i++)
+        cpu_relax();
     for (int64_t stop_ns = 0;;) {
         for (int i = 0; i < SPINS_PER_CLOCK_READ; i++)
             if (has_news(queue))
                 return true;
         /* On the poller's own core, spinning only keeps it from answering. */
-        if (sched_getcpu() == queue->link->status->poller_core)
+        if (on_pollers_core(queue))
             return false;
         int64_t now_ns = clock_monotonic_ns();
         if (stop_ns == 0)
@@ -53,7 +61,9 @@ static bool spin(tarena_queue *queue, int64_t deadline_ns) {
 /* Asks for the doorbell. False if there is news already. */
 static bool arm(tarena_queue *queue) {
     /* Pairs with the barrier in the daemon's lane_serve(). */
-    atomic_store_explicit(&queue->rings->client_asleep, 1, memory_order_relaxed);
+    atomic_store_explicit(&queue->rings->client_asleep,
+                          on_pollers_core(queue) ? ASLEEP_ON_POLLERS_CORE : ASLEEP,
+                          memory_order_relaxed);
     full_barrier();
     return !has_news(queue);
 }

@@ -33,5 +33,15 @@ void selection_of_box(struct selection *selection, int ndim, const struct span *
 
 void selection_shape(const struct selection *selection, int64_t *shape);
 
+static inline bool selection_has_shape(const struct selection *selection, int ndim,
+                                       const int64_t *shape) {
+    if (ndim != selection->result_ndim)
+        return false;
+    for (int dim = 0; dim < selection->ndim; dim++)
+        if (!selection->axes[dim].dropped && selection->axes[dim].count != *shape++)
+            return false;
+    return true;
+}
+
 /* The smallest box round a selection that is not empty. */
 void selection_bounds(const struct selection *selection, struct span *box);
