@@ -106,8 +106,9 @@ class Server:
         with self._lock:
             if self._final_log is not None:
                 return
-            self._process.terminate()
+            # In this order: a late SIGCONT would cancel the stop that a leak checker waits for.
             self._process.send_signal(signal.SIGCONT)
+            self._process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_STOP_TIMEOUT_S)
             self._process.kill()
