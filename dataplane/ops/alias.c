@@ -1,5 +1,7 @@
 #include "dataplane/ops/alias.h"
 
+#include <stdlib.h>
+
 #include "dataplane/catalog/hash.h"
 #include "dataplane/ops/writer.h"
 
@@ -62,6 +64,33 @@ static void finish_alias(struct op *op, int status) {
 
 const struct op_type op_alias = {step_alias, finish_alias, sizeof(void *), true};
 
+/* Oldest first, as the target got them, so that both names keep the same of any replicas. */
+static int share_shards(struct server *server, struct draft *draft, struct text name,
+                        const struct tensor *target) {
+    struct shard_spec spec = {ENTRY_TENSOR, name, target->dtype, target->ndim, {0}, {{0}}};
+    memcpy(spec.shape, target->shape, target->ndim * sizeof(int64_t));
+    struct record record = {.type = RECORD_SHARD, .version = draft->version, .shard = {&spec}};
+    if (!target->shards)
+        return catalog_apply(&server->catalog, &record, &server->error);
+    const struct shard **shards = malloc(target->shard_count * sizeof(void *));
+    if (!shards)
+        return error_out_of_memory(&server->error);
+    uint32_t count = 0;
+    for (const struct shard *shard = target->shards; shard; shard = shard->next)
+        shards[count++] = shard;
+    int status = 0;
+    while (count > 0 && status == 0) {
+        const struct shard *shard = shards[--count];
+        memcpy(spec.box, shard->box, target->ndim * sizeof(struct span));
+        record.shard.rank = shard->rank;
+        record.shard.extent = shard->extent;
+        record.shard.offset_bytes = shard->offset_bytes;
+        status = catalog_apply(&server->catalog, &record, &server->error);
+    }
+    free(shards);
+    return status;
+}
+
 static int resolve(struct server *server, struct draft *draft, const struct alias *alias,
                    int64_t *budget) {
     const struct tensor *target = version_find(draft->version, ENTRY_TENSOR, alias->target);
@@ -69,19 +98,14 @@ static int resolve(struct server *server, struct draft *draft, const struct alia
         return error_set(&server->error, EINVAL, "\"%.*s\" is an alias of \"%.*s\", which %s",
                          TEXT_ARGS(alias->name), TEXT_ARGS(alias->target),
                          find_alias(draft, alias->target) ? "is an alias itself" : "nobody put");
-    struct shard_spec spec = {ENTRY_TENSOR, alias->name, target->dtype, target->ndim, {0}, {{0}}};
-    memcpy(spec.shape, target->shape, target->ndim * sizeof(int64_t));
-    struct record record = {.type = RECORD_SHARD, .version = draft->version, .shard = {&spec}};
-    int status = target->shards ? 0 : catalog_apply(&server->catalog, &record, &server->error);
-    for (const struct shard *shard = target->shards; shard && status == 0; shard = shard->next) {
-        memcpy(spec.box, shard->box, target->ndim * sizeof(struct span));
-        record.shard.rank = shard->rank;
-        record.shard.extent = shard->extent;
-        record.shard.offset_bytes = shard->offset_bytes;
-        status = catalog_apply(&server->catalog, &record, &server->error);
-    }
+    /* A rank whose shard is empty cannot see a tie, so an empty box under the name is allowed. */
+    const struct tensor *namesake = version_find(draft->version, ENTRY_TENSOR, alias->name);
+    if (namesake && namesake->shards)
+        return error_set(&server->error, EINVAL,
+                         "\"%.*s\" is an alias of \"%.*s\", but rank %u also put it",
+                         TEXT_ARGS(alias->name), TEXT_ARGS(alias->target), namesake->shards->rank);
     *budget -= 1 + target->shard_count;
-    return status;
+    return share_shards(server, draft, alias->name, target);
 }
 
 int aliases_resolve(struct server *server, struct draft *draft, int64_t *budget) {

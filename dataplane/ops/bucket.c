@@ -17,6 +17,8 @@ struct bucket {
     struct text definition; /* as encoded, which every rank has to repeat */
     struct extent *extent;  /* kept by its parameters' shards; NULL if they are all empty */
     struct bucket *next;
+    const struct tensor *first_param; /* the others follow it in the version */
+    uint32_t params;
     int32_t dtype;
     uint32_t parts;
     uint32_t *owners; /* each part's rank plus 1 */
@@ -142,10 +144,14 @@ static int create(struct op *op, struct join_bucket *join, struct text name, str
         status = room_take(op, plan->size_bytes, &extent);
     if (status != 0)
         return status;
-    *out = remember(join->writer->draft, name, definition, plan);
-    if (*out)
-        (*out)->extent = extent;
+    struct draft *draft = join->writer->draft;
+    *out = remember(draft, name, definition, plan);
     status = *out ? add_params(op, join->writer, plan, extent) : error_out_of_memory(op_error(op));
+    if (*out && status == 0) {
+        (*out)->extent = extent;
+        (*out)->first_param = version_find(draft->version, ENTRY_TENSOR, plan->specs[0].name);
+        (*out)->params = plan->header.params;
+    }
     if (extent)
         extent_release(&op->server->arena, extent);
     return status;
@@ -205,14 +211,32 @@ static void finish_bucket(struct op *op, int status) {
 
 const struct op_type op_bucket = {step_bucket, finish_bucket, sizeof(struct join_bucket), true};
 
-int buckets_check(struct server *server, const struct draft *draft) {
-    for (const struct bucket *bucket = draft->newest_bucket; bucket; bucket = bucket->next)
-        for (uint32_t part = 0; part < bucket->parts; part++)
-            if (bucket->owners[part] == 0 && bucket->bounds[part + 1] > bucket->bounds[part])
-                return error_set(&server->error, EINVAL,
-                                 "bucket \"%.*s\" has a hole: nobody took part %u, its elements "
-                                 "[%" PRId64 ":%" PRId64 "]",
-                                 TEXT_ARGS(bucket->name), part, bucket->bounds[part],
-                                 bucket->bounds[part + 1]);
+static int check_owners(const struct bucket *bucket, struct error *error) {
+    for (uint32_t part = 0; part < bucket->parts; part++)
+        if (bucket->owners[part] == 0 && bucket->bounds[part + 1] > bucket->bounds[part])
+            return error_set(error, EINVAL,
+                             "bucket \"%.*s\" has a hole: nobody took part %u, its elements "
+                             "[%" PRId64 ":%" PRId64 "]",
+                             TEXT_ARGS(bucket->name), part, bucket->bounds[part],
+                             bucket->bounds[part + 1]);
     return 0;
+}
+
+/* A later put would pass for a replica, and be dropped without a word. */
+static int check_params(const struct bucket *bucket, struct error *error) {
+    const struct tensor *param = bucket->first_param;
+    for (uint32_t i = 0; i < bucket->params; i++, param = param->next)
+        if (param->shard_count > 1)
+            return error_set(
+                error, EINVAL, "tensor \"%.*s\" is in bucket \"%.*s\", but rank %u also put it",
+                TEXT_ARGS(tensor_name(param)), TEXT_ARGS(bucket->name), param->shards->rank);
+    return 0;
+}
+
+int buckets_check(struct server *server, const struct draft *draft) {
+    int status = 0;
+    for (const struct bucket *bucket = draft->newest_bucket; bucket && status == 0;
+         bucket = bucket->next)
+        status = check_owners(bucket, &server->error) ?: check_params(bucket, &server->error);
+    return status;
 }

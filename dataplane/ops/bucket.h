@@ -3,5 +3,6 @@
 
 #include "dataplane/ops/draft.h"
 
-/* Fails, with the message in server->error, if some part of a bucket has no owner. */
+/* Fails, with the message in server->error, if some part of a bucket has no owner, or one of its
+ * parameters was also put. */
 int buckets_check(struct server *server, const struct draft *draft);

@@ -117,7 +117,7 @@ struct tarena_bucket {
 /* Joins a grouped bucket, which is one buffer in the arena for all ranks, and gives the caller's
  * range of it as a 1-D reservation. Every parameter becomes a tensor of the version with one
  * shard, so any slice of it can be a view. Ranks that disagree on the bucket fail the version, and
- * so does a part with elements that nobody takes. */
+ * so does a part with elements that nobody takes, or a put of one of the parameters. */
 int tarena_writer_bucket(tarena_writer *writer, const struct tarena_bucket *bucket,
                          tarena_buffer **range);
 int tarena_writer_bucket_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,

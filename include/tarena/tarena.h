@@ -224,7 +224,8 @@ int tarena_writer_put_blob(tarena_writer *writer, const char *name, const void *
                            size_t size_bytes);
 
 /* Gives the tensor `target`, which any rank may put before or after this, a further name. Both
- * names share the same bytes. The target must not be an alias itself. */
+ * names share the same bytes. The version fails at the last commit if nobody put the target, if
+ * that is an alias itself, or if elements were also put under `name`. */
 int tarena_writer_alias(tarena_writer *writer, const char *name, const char *target);
 
 /* Records this rank as done. The last rank's commit also publishes, so it reports a hole.

@@ -102,6 +102,21 @@ static int common_row(const struct tarena_param *params, size_t count, int32_t p
     return 0;
 }
 
+/* Gives the end of the last, or -1 if that overflows. `offsets` may be NULL. */
+static int64_t pack(const struct tarena_param *params, size_t count, int64_t alignment,
+                    int64_t *offsets) {
+    int64_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!round_up(&end, alignment))
+            return -1;
+        if (offsets)
+            offsets[i] = end;
+        if (__builtin_add_overflow(end, shape_elements(params[i].ndim, params[i].shape), &end))
+            return -1;
+    }
+    return end;
+}
+
 int grouped_bounds(const struct tarena_param *params, size_t count,
                    const struct tarena_ragged *sharding, int64_t *param_offsets, int64_t *bounds,
                    struct error *error) {
@@ -114,18 +129,12 @@ int grouped_bounds(const struct tarena_param *params, size_t count,
         status = common_row(params, count, sharding->prefix_dims, &alignment, error);
     if (status < 0)
         return status;
-    int64_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool fits = round_up(&end, alignment);
-        param_offsets[i] = end;
-        if (!fits ||
-            __builtin_add_overflow(end, shape_elements(params[i].ndim, params[i].shape), &end))
-            return too_large(error);
-    }
+    int64_t end = pack(params, count, alignment, NULL);
     int64_t total = end;
     int64_t stride;
-    if (__builtin_mul_overflow(alignment, units, &stride) || !round_up(&total, stride))
+    if (end < 0 || __builtin_mul_overflow(alignment, units, &stride) || !round_up(&total, stride))
         return too_large(error);
+    pack(params, count, alignment, param_offsets);
     divide(sharding, total / units, bounds);
     /* Padding between parameters is shorter than any range, so only the end can fill one. */
     for (uint32_t part = 0; part < sharding->parts; part++)
