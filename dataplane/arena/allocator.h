@@ -38,7 +38,7 @@ void allocator_destroy(struct allocator *allocator);
 
 /* `size_bytes` is above 0. -ENOSPC: no free block is large enough. -ENOMEM: none for the records.
  */
-int allocator_take(struct allocator *allocator, uint64_t size_bytes, struct block **block);
+int allocator_take(struct allocator *allocator, uint64_t size_bytes, struct block **out);
 void allocator_give(struct allocator *allocator, struct block *block);
 
 /* A size that allocator_take() is sure to find: the largest, or close to it. */

@@ -27,7 +27,7 @@ bool arena_init(struct arena *arena, char *base, uint64_t size_bytes);
 void arena_destroy(struct arena *arena);
 
 /* The new extent has one reference. Fails as allocator_take() does. */
-int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **extent);
+int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **out);
 
 void extent_destroy(struct arena *arena, struct extent *extent);
 

@@ -42,7 +42,7 @@ static int step_alias(struct op *op) {
         status = op_take_name(op, "tensor name", &name);
     if (status == 0)
         status = op_take_name(op, "target's name", &target);
-    if (status < 0)
+    if (status != 0)
         return status;
     if (text_equal(name, target))
         return error_set(op_error(op), EINVAL, "\"%.*s\" cannot be an alias of itself",
@@ -69,7 +69,8 @@ static int share_shards(struct server *server, struct draft *draft, struct text 
                         const struct tensor *target) {
     struct shard_spec spec = {ENTRY_TENSOR, name, target->dtype, target->ndim, {0}, {{0}}};
     memcpy(spec.shape, target->shape, target->ndim * sizeof(int64_t));
-    struct record record = {.type = RECORD_SHARD, .version = draft->version, .shard = {&spec}};
+    struct record record = {
+        .type = RECORD_SHARD, .version = draft->version, .shard = {.spec = &spec}};
     if (!target->shards)
         return catalog_apply(&server->catalog, &record, &server->error);
     const struct shard **shards = malloc(target->shard_count * sizeof(void *));

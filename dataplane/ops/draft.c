@@ -94,17 +94,29 @@ static bool is_last_trace_of_runs(const struct server *server, const struct draf
            !catalog_find(&server->catalog, meeting->name);
 }
 
+/* Takes over `failure`, which is NULL if there was no memory for it. */
+static void record_failure(struct server *server, struct draft *draft, char *failure) {
+    catalog_drop(&server->catalog, draft->version);
+    conclude(server, draft, DRAFT_FAILED);
+    draft->failure = failure;
+    draft->last_client_id = server->last_client_id;
+}
+
+void draft_discard(struct server *server, struct draft *draft, const char *reason) {
+    if (draft->state != DRAFT_FAILED)
+        record_failure(server, draft, strdup(reason));
+    draft_retire(server, draft);
+}
+
 void draft_fail(struct server *server, struct draft *draft, const char *format, ...) {
     if (draft->state > DRAFT_SEALING)
         return;
+    char *failure;
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&draft->failure, format, arguments) < 0)
-        draft->failure = NULL;
+    int length = vasprintf(&failure, format, arguments);
     va_end(arguments);
-    catalog_drop(&server->catalog, draft->version);
-    conclude(server, draft, DRAFT_FAILED);
-    draft->last_client_id = server->last_client_id;
+    record_failure(server, draft, length < 0 ? NULL : failure);
     /* It stays for a while if there are ranks yet to come, which have to be told. */
     draft->expiry_ns = DEFAULT_EXPIRY_NS;
     draft_touch(server, draft);
@@ -248,13 +260,4 @@ void drafts_destroy(struct server *server) {
         draft_discard(server, draft, "tarenad is shutting down");
     }
     meetings_destroy(server);
-}
-
-void draft_discard(struct server *server, struct draft *draft, const char *reason) {
-    if (draft->state <= DRAFT_SEALING) {
-        draft->failure = strdup(reason);
-        catalog_drop(&server->catalog, draft->version);
-        conclude(server, draft, DRAFT_FAILED);
-    }
-    draft_retire(server, draft);
 }

@@ -50,7 +50,7 @@ struct draft {
 
 /* Starts a pending version in `meeting`. */
 int draft_create(struct server *server, struct meeting *meeting, const struct wire_write *options,
-                 struct text run, struct draft **draft);
+                 struct text run, struct draft **out);
 
 void draft_release(struct draft *draft);
 

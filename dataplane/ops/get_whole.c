@@ -33,7 +33,7 @@ __attribute__((noinline)) static bool find_dense_slice(struct error *error,
                                                        const struct version *version,
                                                        struct cursor body, struct run *run) {
     struct pick pick;
-    int64_t shape[TARENA_MAX_DIMS];
+    int64_t shape[TARENA_MAX_DIMS] = {0};
     if (pick_take(error, version, &body, &pick) < 0 || pick.header.flags & ARRAY_IN_ARENA ||
         pick.header.dtype != pick.tensor->dtype || pick.header.ndim != pick.selection.result_ndim)
         return false;

@@ -17,8 +17,8 @@ struct meeting {
 int meeting_join(struct server *server, const struct session *session, struct text set,
                  struct text run, const struct wire_write *options, struct draft **draft);
 
-/* Fails the earlier steps of the run that has just published `draft`. */
-void meeting_supersede(struct server *server, const struct draft *draft);
+/* Fails the earlier steps of the run that has just published a version. */
+void meeting_supersede(struct server *server, const struct draft *published);
 
 /* Fails a set's drafts, and forgets its runs. */
 void meeting_dissolve(struct server *server, struct text set);

@@ -121,9 +121,10 @@ static int step_read(struct op *op) {
     }
     if (status == 0 && !read->version)
         status = find_version(op, read);
-    if (status == 0)
-        status = handles_prepare(handles, op_error(op));
-    if (status != 0)
+    if (status != 0 || !read->version)
+        return status;
+    status = handles_prepare(handles, op_error(op));
+    if (status < 0)
         return status;
     uint32_t handle = handles_add(handles, HANDLE_HOLD, read->version);
     bytes_append(op_reply(op), &handle, sizeof handle);

@@ -40,7 +40,7 @@ int writer_take_box(struct op *op, struct cursor *body, struct shard_spec *spec,
 
 /* Gives the writer's new claim on the box, or NULL if another rank has one. */
 int writer_claim(struct op *op, struct writer *writer, const struct shard_spec *spec,
-                 struct text key, bool rely, struct claim **claim);
+                 struct text key, bool rely, struct claim **out);
 
 /* Records a shard. A failure fails the version. */
 int writer_add_shard(struct op *op, struct writer *writer, const struct shard_spec *spec,

@@ -55,22 +55,22 @@ static int take_options(const struct tarena_connect_options *options,
     return control_address(&settings->address, options->socket ?: fallback, last_error());
 }
 
-PUBLIC int tarena_connect(const struct tarena_connect_options *options, tarena_client **out) {
-    if (!out)
-        return fail_null("the place for the client");
-    tarena_client *client = malloc(sizeof *client);
+PUBLIC int tarena_connect(const struct tarena_connect_options *options, tarena_client **client) {
     if (!client)
+        return fail_null("the place for the client");
+    tarena_client *made = malloc(sizeof *made);
+    if (!made)
         return fail_out_of_memory();
     struct link *link = NULL;
-    int status = take_options(options, &client->settings);
+    int status = take_options(options, &made->settings);
     if (status == 0)
-        status = link_open(&client->settings, &link);
+        status = link_open(&made->settings, &link);
     if (status < 0) {
-        free(client);
+        free(made);
         return status;
     }
-    atomic_init(&client->link, link);
-    *out = client;
+    atomic_init(&made->link, link);
+    *client = made;
     return 0;
 }
 

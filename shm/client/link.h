@@ -65,7 +65,7 @@ void links_lock(void);
 void links_unlock(void);
 
 /* The new link has one user, and one owner more for its client. */
-int link_open(const struct link_settings *settings, struct link **link);
+int link_open(const struct link_settings *settings, struct link **out);
 
 static inline struct link *link_retain(struct link *link) {
     atomic_fetch_add_explicit(&link->users, 1, memory_order_relaxed);

@@ -19,7 +19,7 @@ static inline bool mapping_holds(const struct link *link, const char *base, cons
  * rather than by a fault for each page. */
 void link_prefault(struct link *link, char *base, uint64_t offset_bytes, uint64_t size_bytes);
 
-int revocable_map_open(struct link *link, struct revocable_map **map);
+int revocable_map_open(struct link *link, struct revocable_map **out);
 
 /* Makes it read-only. */
 void revocable_map_revoke(struct link *link, struct revocable_map *map);

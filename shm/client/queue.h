@@ -38,7 +38,7 @@ struct tarena_queue {
 };
 
 /* The queue does not keep its link alive. */
-int queue_create(struct link *link, uint32_t capacity, bool stoppable, tarena_queue **queue);
+int queue_create(struct link *link, uint32_t capacity, bool stoppable, tarena_queue **out);
 
 /* Nothing is in flight. */
 void queue_destroy(tarena_queue *queue);

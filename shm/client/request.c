@@ -74,7 +74,7 @@ static int begin(struct link *link, bool stoppable, struct request **request) {
     int status = link_check(link);
     if (likely(status == 0))
         status = borrow_queue(link, stoppable, &queue);
-    if (unlikely(status < 0))
+    if (unlikely(status != 0))
         return status;
     *request = queue_take_request(queue);
     if (unlikely(!*request)) {
