@@ -91,20 +91,21 @@ int writer_take_box(struct op *op, struct cursor *body, struct shard_spec *spec,
 
 static struct text key_of_claim(const void *value) {
     const struct claim *claim = value;
-    return (struct text){claim->key, claim->key_bytes};
+    return (struct text){claim->digest, sizeof claim->digest};
 }
 
 int writer_claim(struct op *op, struct writer *writer, const struct shard_spec *spec,
                  struct text key, bool rely, struct claim **out) {
     struct draft *draft = writer->draft;
-    uint64_t hash = hash_text(key);
-    struct claim *claim = table_find(&draft->claims, hash, key, key_of_claim);
+    XXH128_hash_t hash = XXH3_128bits_withSeed(key.data, key.size, hash_seed);
+    struct text digest = {(const char *)&hash, sizeof hash};
+    struct claim *claim = table_find(&draft->claims, hash.low64, digest, key_of_claim);
     *out = NULL;
     if (!claim) {
-        claim = pool_alloc(&draft->pool, sizeof *claim + key.size);
-        if (!claim || !table_insert(&draft->claims, hash, claim))
+        claim = pool_alloc(&draft->pool, sizeof *claim);
+        if (!claim || !table_insert(&draft->claims, hash.low64, claim))
             return error_out_of_memory(op_error(op));
-        claim->key_bytes = (uint16_t)text_copy(claim->key, key).size;
+        text_copy(claim->digest, digest);
     } else if (!claim->vacant && claim->rank == writer->rank) {
         return error_set(op_error(op), EEXIST, "rank %u has already put %s of tensor \"%.*s\"",
                          writer->rank, box_format(spec->ndim, spec->box).text,

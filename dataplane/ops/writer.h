@@ -14,10 +14,10 @@ struct writer {
 /* Says which rank supplies a box, so that a replica is not copied again. */
 struct claim {
     uint32_t rank;
-    uint16_t key_bytes;
-    bool vacant;    /* the put that made it failed */
-    bool relied_on; /* another rank skipped its own copy */
-    char key[];
+
+    bool vacant;     /* the put that made it failed */
+    bool relied_on;  /* another rank skipped its own copy */
+    char digest[16]; /* of the box. Two that collided would leave a hole, not wrong bytes */
 };
 
 /* The request's writer, with a reference. */
