@@ -16,6 +16,7 @@ struct loan {
 struct loans {
     struct bytes list; /* oldest first */
     size_t collect_at_bytes;
+    size_t promised; /* places in the list that are kept free for loans which must not fail */
 };
 
 static inline size_t loans_count(const struct loans *loans) {
@@ -26,11 +27,16 @@ static inline struct loan *loans_at(const struct loans *loans, size_t index) {
     return (struct loan *)loans->list.data + index;
 }
 
+/* Makes room for one more loan than is promised. */
+static inline bool loans_make_room(struct loans *loans) {
+    return bytes_reserve(&loans->list, (loans->promised + 1) * sizeof(struct loan));
+}
+
 /* Pins the extent until that cell, or with LOAN_UNDATED one that loans_date() sets. False when out
  * of memory. */
 static inline bool loans_add(struct loans *loans, struct arena *arena, struct extent *extent,
                              uint64_t until_cell) {
-    struct loan *loan = bytes_extend(&loans->list, sizeof *loan);
+    struct loan *loan = loans_make_room(loans) ? bytes_extend(&loans->list, sizeof *loan) : NULL;
     if (loan) {
         *loan = (struct loan){extent, until_cell};
         extent_pin(arena, extent);

@@ -130,6 +130,10 @@ static void unpin_filled_parts(struct op *op, struct put *put) {
     for (; put->parts_done < part_count(put); put->parts_done++) {
         struct extent *extent = part_at(put, put->parts_done)->extent;
         op_session(op)->filling_bytes -= extent->size_bytes;
+        op->channel->loans.promised--;
+        /* A client that vanished in mid-window may still be writing. */
+        if (op->awaits_continue)
+            loans_add(&op->channel->loans, &op->server->arena, extent, LOAN_UNDATED);
         extent_unpin(&op->server->arena, extent);
     }
 }
@@ -140,7 +144,7 @@ static int place_part(struct op *op, struct put *put) {
     const struct shard_spec *spec = &put->item.spec;
     uint64_t element_bytes = (uint64_t)dtype_size(spec->dtype);
     uint64_t wanted_bytes = (uint64_t)put->unplaced * element_bytes;
-    if (!bytes_reserve(&put->parts, sizeof(struct part)))
+    if (!bytes_reserve(&put->parts, sizeof(struct part)) || !loans_make_room(&op->channel->loans))
         return error_out_of_memory(op_error(op));
     if (++put->item_parts > TARENA_MAX_SHARDS / 4)
         return room_refuse(op, put->item.size_bytes);
@@ -159,6 +163,7 @@ static int place_part(struct op *op, struct put *put) {
         return status;
     extent_pin(&op->server->arena, part.extent);
     op_session(op)->filling_bytes += part.extent->size_bytes;
+    op->channel->loans.promised++;
     bytes_append(&put->parts, &part, sizeof part);
     put->unplaced -= part.elements;
     op->server->traffic.put_bytes += size_bytes;
@@ -286,14 +291,8 @@ static void finish_put(struct op *op, int status) {
     struct arena *arena = &op->server->arena;
     place_copy_end(op, &put->copy);
     place_keep(op, &put->source, NULL);
-    if (put->stage == PUT_FILL) {
-        /* A client that vanished in mid-window may still be writing. Should the loan fail, the
-         * extra pin loses the bytes, which is better than sharing them. */
-        for (size_t i = put->parts_done; op->awaits_continue && i < part_count(put); i++)
-            if (!loans_add(&op->channel->loans, arena, part_at(put, i)->extent, LOAN_UNDATED))
-                extent_pin(arena, part_at(put, i)->extent);
+    if (put->stage == PUT_FILL)
         unpin_filled_parts(op, put);
-    }
     for (size_t i = 0; i < part_count(put); i++)
         extent_release(arena, part_at(put, i)->extent);
     if (status < 0 && put->writer)
