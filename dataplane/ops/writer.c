@@ -131,5 +131,8 @@ int writer_add_shard(struct op *op, struct writer *writer, const struct shard_sp
                             .version = writer->draft->version,
                             .shard = {spec, writer->rank, extent, offset_bytes}};
     int status = catalog_apply(&op->server->catalog, &record, op_error(op));
-    return status < 0 ? writer_fail(op, writer) : 0;
+    if (status == 0)
+        return 0;
+    int failure = writer_fail(op, writer);
+    return status == -E2BIG ? status : failure;
 }
