@@ -1,5 +1,7 @@
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 
 if cmocka_dep.found()
+  subdir('support')
   subdir('unit')
+  subdir('system')
 endif

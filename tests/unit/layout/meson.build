@@ -1,0 +1,8 @@
+foreach name : ['box', 'piece', 'selection', 'shard_index']
+  test(
+    'layout/' + name,
+    executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [shm_dep, testing_dep]),
+    suite: 'unit',
+    timeout: 300,
+  )
+endforeach
