@@ -31,4 +31,5 @@ subdir('shm/python')
 if get_option('tests').allowed()
   subdir('tests')
   subdir('perf')
+  subdir('docs/examples')
 endif

@@ -6,3 +6,12 @@ foreach name : ['box', 'piece', 'selection', 'shard_index']
     timeout: 300,
   )
 endforeach
+
+foreach name : ['mesh', 'ragged']
+  test(
+    'layout/' + name,
+    executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [tarena_dep, testing_dep]),
+    suite: 'unit',
+    timeout: 300,
+  )
+endforeach

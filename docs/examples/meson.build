@@ -1,0 +1,1 @@
+executable('trainer', 'trainer.c', dependencies: tarena_dep)
