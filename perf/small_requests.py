@@ -1,14 +1,32 @@
 """Small requests from C, beside a cache line's round trip and at ten times the scale."""
 
 import os
+import random
+import resource
+import statistics
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from harness import CLIENT_CORE, GIB, MIB, POLLER_CORE, Result, Scale, daemon, require
+import numpy as np
+from harness import (
+    CLIENT_CORE,
+    GIB,
+    MIB,
+    POLLER_CORE,
+    Result,
+    Scale,
+    daemon,
+    on_cores,
+    require,
+    seconds,
+)
+
+import tarena
 
 TRIP = "cache-line round trip"
 
@@ -71,4 +89,32 @@ def scaling(scale: Scale) -> Iterator[Result]:
             yield Result(f"{many}: {operation}", "ns", few, at_most=1.5, pairs=pairs[label])
 
 
-BENCHMARKS = [latency, interference, wakeups, scaling]
+def paced_get_us(idle_clients: int) -> float:
+    """The median of gets so far apart that their ring turns cold, with a poller that stays up."""
+    source, out = np.arange(8), np.zeros(8, np.int64)
+    with ExitStack() as stack:
+        server = stack.enter_context(daemon(MIB, busy_poll=True))
+        stack.enter_context(on_cores(CLIENT_CORE))
+        for _ in range(idle_clients + 1):
+            client = stack.enter_context(tarena.connect(server.socket))
+            client.exists("w")  # so that it has rings
+        client.put("w", source)
+        samples = []
+        for _ in range(200):
+            resume = time.perf_counter() + random.uniform(300e-6, 600e-6)
+            while time.perf_counter() < resume:
+                pass
+            samples.append(seconds(lambda: client.get("w", out=out)))
+    require(np.array_equal(out, source), "wrong bytes")
+    return statistics.median(samples) * 1e6
+
+
+def pauses(scale: Scale) -> Iterator[Result]:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    pairs = [(paced_get_us(500), paced_get_us(50)) for _ in range(scale.rounds(5))]
+    name = "500 idle clients: get from Python after a pause, --busy-poll"
+    yield Result(name, "µs", "50", at_most=1.5, pairs=pairs)
+
+
+BENCHMARKS = [latency, interference, wakeups, scaling, pauses]

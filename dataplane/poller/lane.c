@@ -10,7 +10,8 @@
 #define MAX_UNFINISHED_BYTES (8 * MAX_MESSAGE_BYTES)
 
 static struct lane_list *list_of(struct lane *lane) {
-    return lane->hot ? &lane->poller->hot : &lane->poller->cold;
+    struct poller *poller = lane->poller;
+    return lane->hot ? &poller->hot : lane->recent ? &poller->recent : &poller->cold;
 }
 
 void lane_warm(struct lane *lane) {
@@ -103,6 +104,9 @@ bool lane_serve(struct lane *lane) {
     if (!flushed && !lane->replied && port->received == received)
         return false;
     count_unfinished(lane);
+    /* Or an idle client's last request, however large, would stay until its next one. */
+    if (port->missing_bytes == 0)
+        bytes_clear(&port->inbox);
     lane->replied = false;
     lane->active_ns = lane->poller->now_ns;
     /* The client sets its flag and then looks at the rings; we write the rings and then look at

@@ -14,8 +14,11 @@
 #define COOL_AFTER_NS (100 * NS_PER_US)
 #define SLEEP_AFTER_NS (200 * NS_PER_US)
 
-/* Cold lanes are probed at a fixed rate, so their number does not change what a request costs. */
+/* While there is work, cold lanes are probed at a fixed rate, so their number does not slow it.
+ * Recent ones take turns among themselves, so a client that only pauses waits for no idle one. */
+#define RECENT_NS (20 * NS_PER_MS)
 #define PROBE_INTERVAL_NS 512
+#define LULL_NS (20 * NS_PER_US)
 #define PROBES_PER_TICK 32
 
 int poller_init(struct poller *poller, const struct poller_owner *owner, int core, bool busy_poll,
@@ -26,6 +29,7 @@ int poller_init(struct poller *poller, const struct poller_owner *owner, int cor
                               .busy_poll = busy_poll,
                               .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
     TAILQ_INIT(&poller->hot);
+    TAILQ_INIT(&poller->recent);
     TAILQ_INIT(&poller->cold);
     if (poller->epoll_fd < 0)
         return error_from_errno(error, "cannot create an epoll descriptor");
@@ -105,20 +109,28 @@ static void cool_lanes(struct poller *poller, int64_t quiet_ns) {
             continue;
         TAILQ_REMOVE(&poller->hot, lane, link);
         lane->hot = false;
-        TAILQ_INSERT_TAIL(&poller->cold, lane, link);
+        lane->recent = true;
+        TAILQ_INSERT_TAIL(&poller->recent, lane, link);
         poller->owner->cooled(lane);
     }
 }
 
-static void probe_cold_lanes(struct poller *poller, int64_t probes) {
-    const struct lane *last = TAILQ_LAST(&poller->cold, lane_list);
+static void probe_lanes(struct poller *poller, struct lane_list *lanes, int64_t probes) {
+    const struct lane *last = TAILQ_LAST(lanes, lane_list);
     for (struct lane *lane = NULL; probes > 0 && lane != last; probes--) {
-        lane = TAILQ_FIRST(&poller->cold);
-        TAILQ_REMOVE(&poller->cold, lane, link);
-        TAILQ_INSERT_TAIL(&poller->cold, lane, link);
+        lane = TAILQ_FIRST(lanes);
+        TAILQ_REMOVE(lanes, lane, link);
+        lane->recent = poller->now_ns - lane->active_ns < RECENT_NS;
+        struct lane_list *next_turn = lane->recent ? &poller->recent : &poller->cold;
+        TAILQ_INSERT_TAIL(next_turn, lane, link);
         if (lane_ready(lane))
             lane_warm(lane);
     }
+}
+
+static void probe_cold_lanes(struct poller *poller, int64_t probes) {
+    probe_lanes(poller, &poller->cold, probes);
+    probe_lanes(poller, &poller->recent, probes);
 }
 
 static void tick(struct poller *poller) {
@@ -126,7 +138,8 @@ static void tick(struct poller *poller) {
     poller->now_ns = clock_monotonic_ns();
     cool_lanes(poller, COOL_AFTER_NS);
     int64_t probes = poller->now_ns / PROBE_INTERVAL_NS - before_ns / PROBE_INTERVAL_NS;
-    probe_cold_lanes(poller, MIN(probes, PROBES_PER_TICK));
+    bool lull = poller->now_ns - poller->busy_ns >= LULL_NS;
+    probe_cold_lanes(poller, lull ? PROBES_PER_TICK : MIN(probes, PROBES_PER_TICK));
     if (poller->now_ns - poller->events_polled_ns >= EVENT_INTERVAL_NS)
         poller_poll_events(poller);
 }

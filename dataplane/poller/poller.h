@@ -17,6 +17,7 @@ struct lane {
     struct port port;
     struct ring_pair *rings;
     bool hot;     /* polled in every pass; a cold lane is probed in turn */
+    bool recent;  /* cold, but not for long, so its turn comes sooner */
     bool replied; /* so the client may need waking */
     bool failed;  /* and waits to be closed */
     uint32_t resting_passes;
@@ -43,6 +44,7 @@ struct poller_owner {
 struct poller {
     const struct poller_owner *owner;
     struct lane_list hot;
+    struct lane_list recent;
     struct lane_list cold;
     int64_t now_ns;   /* the clock, as everything in the daemon sees it */
     int64_t alarm_ns; /* the owner wants a turn by then */

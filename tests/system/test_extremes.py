@@ -1,5 +1,8 @@
 """Very large tensors, very many of them, and unusual names."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -15,6 +18,7 @@ from system_support import (
     step_together,
     traffic,
     usage,
+    wait_until,
 )
 
 import tarena
@@ -113,6 +117,19 @@ def test_1024_shards_in_a_tensor(client, grid):
             out = client.get("w", region, out=allocate(tensor[region].shape, tensor.dtype))
             assert np.array_equal(out, tensor[region])
             assert traffic(client, "get_bytes") - moved == out.nbytes
+
+
+@pytest.mark.native_only
+def test_a_large_request_that_is_refused_does_not_stay_in_the_daemon(server, client):
+    def heap_bytes():
+        status = Path(f"/proc/{server.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s+(\d+) kB", status)[1]) << 10
+
+    writer = client.write("w")
+    writer.commit()
+    with raises(tarena.ArgumentError, "already committed"):
+        writer.put_blob("late", bytes(48 * MIB))
+    wait_until(lambda: heap_bytes() < 32 * MIB, lambda: f"tarenad keeps {heap_bytes()} bytes")
 
 
 def test_any_utf8_name(client):
