@@ -117,6 +117,20 @@ def test_ctrl_c_interrupts_a_long_copy(client):
     assert not mark.any()
 
 
+def test_a_close_that_cuts_a_copy_short_says_so(client):
+    client.put("w", np.ones(16 << 20, np.uint8))
+    out = np.zeros(16 << 20, np.uint8)
+
+    def close_once_begun(*_):
+        if out[0] or out[-1]:
+            client.close()
+        else:
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+
+    with pytest.raises(tarena.ClosedError, match="partly written"), alarm(close_once_begun):
+        client.get_many("w", [("w", np.s_[::-1], out)] * 4000)
+
+
 def test_a_signal_handler_may_use_the_waiting_client(client):
     with alarm(lambda *_: client.put("w", client.stats()["pid"])):
         reader = client.read("w", after=0, timeout=HANG_GUARD_S)

@@ -76,8 +76,9 @@ static bool client_closed(const struct handle *handle) {
     return (handle->client ? handle->client : handle)->closed;
 }
 
-static int fail_closed(const struct handle *handle) {
-    return FAIL(EBADF, "the %s is closed", client_closed(handle) ? "client" : handle->kind->noun);
+static int fail_closed(const struct handle *handle, const char *warning) {
+    return FAIL(EBADF, "the %s is closed%s", client_closed(handle) ? "client" : handle->kind->noun,
+                warning);
 }
 
 struct handle *handle_new(PyObject *class, PyTypeObject *base, const struct handle_kind *kind,
@@ -98,7 +99,7 @@ struct handle *handle_new(PyObject *class, PyTypeObject *base, const struct hand
     handle->client = (struct handle *)Py_NewRef(client);
     client->uses++; /* once it is disconnected, the library no longer asks should_stop */
     if (client->closed) {
-        fail_closed(handle);
+        fail_closed(handle, "");
         Py_DECREF(handle);
         return NULL;
     }
@@ -116,7 +117,7 @@ void handle_dealloc(PyObject *self) {
 
 int handle_use(struct handle *handle) {
     if (handle->closed || client_closed(handle))
-        return fail_closed(handle);
+        return fail_closed(handle, "");
     handle->uses++;
     return 0;
 }
@@ -133,16 +134,16 @@ static bool call_unwanted(const struct call *call) {
            (call->cancelled ? *call->cancelled : call->handle->closed);
 }
 
-static int fail_unwanted(const struct call *call) {
+static int fail_unwanted(const struct call *call, const char *warning) {
     if (call->cancelled != NULL)
         return FAIL(ECANCELED, "the request was cancelled");
-    return fail_closed(call->handle);
+    return fail_closed(call->handle, warning);
 }
 
 int call_enter_cancellable(struct call *call, struct handle *handle, const atomic_bool *cancelled) {
     *call = (struct call){.handle = handle, .cancelled = cancelled, .outer = current_call};
     if (call_unwanted(call))
-        return fail_unwanted(call);
+        return fail_unwanted(call, "");
     if (handle != NULL)
         handle->uses++;
     current_call = call;
@@ -158,8 +159,9 @@ int call_leave(struct call *call, int status) {
     PyEval_RestoreThread(call->thread);
     current_call = call->outer;
     if (status < 0 && !call->raised) {
+        /* The library's warning of a partly written destination follows a semicolon. */
         if (status == -EINTR && call_unwanted(call))
-            fail_unwanted(call);
+            fail_unwanted(call, strchrnul(tarena_last_error(), ';'));
         else
             errors_raise(-status, "%s", tarena_last_error());
     }
