@@ -84,6 +84,18 @@ static const struct buffer *buffer_under(PyArrayObject *array) {
     return base != NULL && Py_IS_TYPE(base, &buffer_type) ? (struct buffer *)base : NULL;
 }
 
+PyObject *buffer_mapping(PyObject *Py_UNUSED(module), PyObject *array) {
+    const struct buffer *buffer =
+        PyArray_Check(array) ? buffer_under((PyArrayObject *)array) : NULL;
+    if (buffer == NULL) {
+        errors_raise(EINVAL, "the %s does not lie in the arena", Py_TYPE(array)->tp_name);
+        return NULL;
+    }
+    uint64_t size_bytes;
+    void *start = tarena_buffer_mapping(buffer->pointer, &size_bytes);
+    return Py_BuildValue("NK", PyLong_FromVoidPtr(start), (unsigned long long)size_bytes);
+}
+
 int buffer_check_access(PyArrayObject *array, bool writing) {
     const struct buffer *buffer = buffer_under(array);
     if (buffer != NULL && buffer->kind != BUFFER_VIEW && buffer->fork_depth != fork_depth)

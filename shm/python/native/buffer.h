@@ -22,5 +22,8 @@ PyObject *buffer_to_array(tarena_buffer *buffer, enum buffer_kind kind);
  * does not tell: a slice of a reservation keeps it after the commit. */
 int buffer_check_access(PyArrayObject *array, bool writing);
 
+/* The address and size of the whole mapping that an array in the arena lies in. */
+PyObject *buffer_mapping(PyObject *module, PyObject *array);
+
 /* For call_free(). */
 void buffer_release(void *buffer);

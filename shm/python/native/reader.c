@@ -132,6 +132,41 @@ static PyObject *reader_info(struct handle *self, PyObject *name) {
     return info;
 }
 
+/* One object for all tensors is cheap to make, and to compare with an earlier version's. */
+static PyObject *pack_tensors(const tarena_list *list) {
+    size_t count = tarena_list_count(list), text_bytes = 0, words = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct tarena_tensor_info *info = tarena_list_tensor(list, i);
+        text_bytes += strlen(info->name) + strlen(tarena_dtype_name(info->dtype)) + 2;
+        words += 1 + (size_t)info->ndim;
+    }
+    PyObject *texts = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)text_bytes);
+    PyObject *shapes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(words * sizeof(int64_t)));
+    if (texts != NULL && shapes != NULL) {
+        char *text = PyBytes_AS_STRING(texts), *shape = PyBytes_AS_STRING(shapes);
+        for (size_t i = 0; i < count; i++) {
+            const struct tarena_tensor_info *info = tarena_list_tensor(list, i);
+            int64_t ndim = info->ndim;
+            text = stpcpy(stpcpy(text, info->name) + 1, tarena_dtype_name(info->dtype)) + 1;
+            shape = mempcpy(shape, &ndim, sizeof(ndim));
+            shape = mempcpy(shape, info->shape, (size_t)ndim * sizeof(int64_t));
+        }
+    }
+    return Py_BuildValue("NN", texts, shapes);
+}
+
+/* Each tensor's name and dtype, ended by NULs; and its ndim and shape, as int64. */
+static PyObject *reader_catalog(struct handle *self, PyObject *Py_UNUSED(unused)) {
+    struct call call;
+    if (call_enter(&call, self) < 0)
+        return NULL;
+    tarena_list *list = NULL;
+    int status = call_leave(&call, tarena_list_tensors(self->pointer, &list));
+    PyObject *packed = status < 0 ? NULL : pack_tensors(list);
+    tarena_list_free(list);
+    return packed;
+}
+
 static PyObject *shard_entry(const tarena_list *list, size_t index) {
     const struct tarena_shard_info *shard = tarena_list_shard(list, index);
     return Py_BuildValue("NNIK", shape_to_tuple(shard->offset, shard->ndim),
@@ -189,6 +224,7 @@ static PyMethodDef reader_methods[] = {
     {"blob", METHOD(reader_blob), METH_NAMED, "blob($self, name)\n--\n\nA blob's bytes."},
     {"close", handle_close_method, METH_NOARGS,
      "close($self)\n--\n\nLets go of the version. Its views stay good."},
+    {"_catalog", METHOD(reader_catalog), METH_NOARGS, NULL},
     {"_info", METHOD(reader_info), METH_O, NULL},
     {"_shards", METHOD(reader_shards), METH_O, NULL},
     {0},
