@@ -3,6 +3,7 @@
 
 VENV=$(readlink -m "${TARENA_VENV:-$ROOT/build/venv}")
 PYTHON=$VENV/bin/python
+PINS=$ROOT/.ci/constraints.txt
 
 say() {
     printf 'dev: %s\n' "$*" >&2
@@ -81,7 +82,7 @@ need_packages() {
 
 # need_python NAME...: installs the Python packages that are missing, at their pinned versions.
 need_python() {
-    local pins=$ROOT/.ci/constraints.txt
+    local pins=$PINS
     [[ -w $ROOT/build ]] || mkdir "$ROOT/build" || die "cannot write in $ROOT/build"
     if [[ ! -x $PYTHON ]]; then
         # Debian's own Python, not the first on PATH: python3-dev holds its headers.
