@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import torch.distributed.checkpoint as dcp
+from torch.distributed.checkpoint import storage
 from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadata
 from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPlanner
 from torch.futures import Future
@@ -53,7 +53,7 @@ def _value_names(plan: LoadPlan) -> list[str]:
     return [item.storage_index.fqn for item in plan.items if item.type is LoadItemType.BYTE_IO]
 
 
-class StorageReader(dcp.StorageReader):
+class StorageReader(storage.StorageReader):
     """Loads the newest version of the set `name` that meets the conditions of Client.read().
 
     Each load picks anew, and afterwards `version` and `step` say what it read. A destination of

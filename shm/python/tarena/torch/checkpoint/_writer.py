@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch.distributed as dist
-import torch.distributed.checkpoint as dcp
+from torch.distributed.checkpoint import storage
 from torch.distributed.checkpoint.metadata import Metadata
 from torch.distributed.checkpoint.planner import SavePlan, SavePlanner
 from torch.distributed.checkpoint.storage import WriteResult
@@ -54,7 +54,7 @@ class _Save:
 _coordinated: "weakref.WeakValueDictionary[tuple[int, str], _Save]" = weakref.WeakValueDictionary()
 
 
-class StorageWriter(dcp.StorageWriter):
+class StorageWriter(storage.StorageWriter):
     """Publishes each checkpoint as one version of the set `name`.
 
     The options are those of Client.write(). `step` may be changed between saves. Without it,
@@ -87,7 +87,7 @@ class StorageWriter(dcp.StorageWriter):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _thread=threading.local())
+        self.__dict__.update(state, _thread=threading.local())
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
