@@ -31,6 +31,7 @@ def _serve(pipe, store, rank, world):
     import torch.distributed as dist
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    os.environ["TORCH_FR_BUFFER_SIZE"] = "0"  # its log of collectives would look like a leak
     torch.set_num_threads(1)
     timeout = timedelta(seconds=HANG_GUARD_S)
     dist.init_process_group("gloo", f"file://{store}", timeout, world, rank)

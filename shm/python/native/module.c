@@ -23,6 +23,7 @@ static PyObject *prepare_exit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(u
 
 static PyMethodDef functions[] = {
     {"connect", client_connect, METH_VARARGS, NULL},
+    {"describe_tensors", torch_describe, METH_O, NULL},
     {"mapping", buffer_mapping, METH_O, NULL},
     {"prepare_exit", prepare_exit, METH_NOARGS, NULL},
     {0},

@@ -108,3 +108,36 @@ int torch_import(PyObject *tensor, unsigned flags, struct scratch *scratch,
         array->data = NULL;
     return 0;
 }
+
+/* Stores the words of one tensor at `next`, and returns their end, or NULL if there are none. */
+static int64_t *describe_tensor(PyObject *tensor, int64_t *next) {
+    struct dlpack_tensor exported;
+    if (!torch_is_tensor(tensor) || exchange == NULL ||
+        exchange->export_borrowed(tensor, &exported) != 0 || exported.ndim > TARENA_MAX_DIMS)
+        return NULL;
+    const uint8_t header[sizeof(*next)] = {(uint8_t)exported.device_type, exported.code,
+                                           exported.bits, (uint8_t)exported.lanes,
+                                           (uint8_t)exported.ndim};
+    memcpy(next++, header, sizeof(header));
+    for (int32_t i = 0; i < exported.ndim; i++)
+        *next++ = exported.shape[i];
+    return next;
+}
+
+PyObject *torch_describe(PyObject *Py_UNUSED(module), PyObject *tensors) {
+    PyObject *fixed = PySequence_Tuple(tensors);
+    if (fixed == NULL)
+        return NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(fixed);
+    int64_t *first = PyMem_Malloc((size_t)count * (1 + TARENA_MAX_DIMS) * sizeof(*first));
+    int64_t *next = first;
+    for (Py_ssize_t i = 0; next != NULL && i < count; i++)
+        next = describe_tensor(PyTuple_GET_ITEM(fixed, i), next);
+    PyErr_Clear();
+    PyObject *description =
+        next ? PyBytes_FromStringAndSize((char *)first, (char *)next - (char *)first)
+             : Py_NewRef(Py_None);
+    PyMem_Free(first);
+    Py_DECREF(fixed);
+    return description;
+}

@@ -11,3 +11,7 @@ bool torch_is_tensor(PyObject *object);
 /* Like operand_import(). The data pointer is NULL if the tensor has no memory of its own. */
 int torch_import(PyObject *tensor, unsigned flags, struct scratch *scratch,
                  struct tarena_array *array);
+
+/* Bytes that are equal for tensors of the same kinds of device, dtypes and shapes. None if PyTorch
+ * cannot tell that quickly. */
+PyObject *torch_describe(PyObject *module, PyObject *tensors);

@@ -11,6 +11,7 @@ import torch
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.tensor import DTensor
 
+from .. import _native
 from .._client import Client, Reader
 from .._types import Region
 from ..layout import MeshBox
@@ -20,28 +21,28 @@ from ._regions import Selection, as_region, narrow
 from ._results import blaming
 from ._staging import check_memory, get_staged, is_direct
 
-_LOCAL_FIELDS = [attrgetter(field) for field in ("shape", "dtype", "is_cpu", "is_meta")]
+_describe = attrgetter("shape", "dtype", "device", "layout")
 
 
 def inspect(tensors: list[torch.Tensor]) -> tuple[list[torch.Tensor], list[Any]]:
     """The local tensors, and a signature of everything else that the copies depend on."""
-    specs = [tensor._spec for tensor in tensors if isinstance(tensor, DTensor)]
-    locals_ = [
-        tensor._local_tensor if isinstance(tensor, DTensor) else tensor for tensor in tensors
-    ]
+    locals_ = []
+    placings: list[Any] = []
+    # One pass, since most of the time goes to cache misses.
+    for tensor in tensors:
+        if isinstance(tensor, DTensor):
+            # A spec can be changed in place, but its fields cannot.
+            spec = tensor._spec
+            order = getattr(spec, "shard_order", None)
+            placings += spec.placements, spec.tensor_meta, spec.mesh, order
+            tensor = tensor._local_tensor
+        locals_.append(tensor)
     types = list(map(type, locals_))
     if AsyncCollectiveTensor in set(types):
         locals_ = list(map(local_of, locals_))
         types = list(map(type, locals_))
-    # A spec can be changed in place, but its fields cannot.
-    signature: list[Any] = [
-        types,
-        [spec.placements for spec in specs],
-        [spec.tensor_meta for spec in specs],
-        [spec.mesh for spec in specs],
-        [getattr(spec, "shard_order", None) for spec in specs],
-    ]
-    return locals_, signature + [list(map(field, locals_)) for field in _LOCAL_FIELDS]
+    layouts = _native.describe_tensors(locals_) or list(map(_describe, locals_))
+    return locals_, [types, placings, layouts]
 
 
 class _Part(NamedTuple):

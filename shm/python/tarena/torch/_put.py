@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -203,13 +204,13 @@ def put_state_dict(
     if timeout is not None and not timeout >= 0:
         raise ArgumentError(f"timeout is a number of seconds or None, not {timeout}")
     expiry = None if timeout is None else max(_DEFAULT_EXPIRY_S, 2 * timeout)
-    writer = client.write(name, keep=keep, expiry=expiry, **seat._asdict())
     try:
-        # A refusal inside the block tells the other ranks why, so they do not wait.
-        with writer:
-            _Publication(state_dict, dtype, per_rank, seat).write(client, writer)
-            version = writer.commit()
-        return writer.wait(timeout) if wait and version is None else version
+        with closing(client.write(name, keep=keep, expiry=expiry, **seat._asdict())) as writer:
+            # A refusal inside this block tells the other ranks why, so they do not wait.
+            with writer:
+                _Publication(state_dict, dtype, per_rank, seat).write(client, writer)
+                version = writer.commit()
+            return writer.wait(timeout) if wait and version is None else version
     except TimedOutError as error:
         error.args = (f"{error}; every rank has to make this call, unless it is given world=1",)
         raise
@@ -217,8 +218,6 @@ def put_state_dict(
         if VALUE_PREFIX in str(error):
             error.args = (f"{error}; name values that differ between ranks in per_rank",)
         raise
-    finally:
-        writer.close()
 
 
 def put(

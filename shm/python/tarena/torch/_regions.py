@@ -13,7 +13,8 @@ Selection: TypeAlias = tuple[int | range, ...]
 
 
 def _integer(index: Any) -> int:
-    if isinstance(index, bool) or not hasattr(index, "__index__") or getattr(index, "ndim", 0):
+    is_array = getattr(index, "ndim", 0) > 0
+    if is_array or isinstance(index, bool) or not hasattr(index, "__index__"):
         raise ArgumentTypeError(
             f"a region takes integers, slices and ..., not {type(index).__name__}"
         )

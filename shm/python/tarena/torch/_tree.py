@@ -36,7 +36,8 @@ def _holds_tensors(value: Any, depth: int) -> bool:
     if depth > MAX_DEPTH:
         raise ArgumentError(f"the state dict is nested over {MAX_DEPTH} deep, or holds itself")
     items = value.values() if isinstance(value, Mapping) else value
-    return _may_branch(type(value)) and any(_holds_tensors(item, depth + 1) for item in items)
+    nests = isinstance(value, Mapping | list | tuple)
+    return nests and any(_holds_tensors(item, depth + 1) for item in items)
 
 
 class Node(NamedTuple):
