@@ -34,7 +34,7 @@ def inspect(tensors: list[torch.Tensor]) -> tuple[list[torch.Tensor], list[Any]]
             # A spec can be changed in place, but its fields cannot.
             spec = tensor._spec
             order = getattr(spec, "shard_order", None)
-            placings += spec.placements, spec.tensor_meta, spec.mesh, order
+            placings += len(locals_), spec.placements, spec.tensor_meta, spec.mesh, order
             tensor = tensor._local_tensor
         locals_.append(tensor)
     types = list(map(type, locals_))
