@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import ALL_CORES, Benchmark, Result, Scale
 
-MODULES = ["bandwidth", "small_requests", "footprint"]
+MODULES = ["bandwidth", "small_requests", "footprint", "state_dicts", "peers", "buckets"]
 
 
 def all_benchmarks() -> dict[str, Benchmark]:
