@@ -13,7 +13,7 @@ static bool has_step(const struct tarena_set_info *set) {
 static void print_as_json(const tarena_list *sets) {
     json_t *array = json_array();
     for (size_t i = 0; i < tarena_list_count(sets); i++) {
-        const struct tarena_set_info *set = tarena_list_set(sets, i);
+        const struct tarena_set_info *set = tarena_list_set_at(sets, i);
         json_t *object = json_object();
         json_put_text(object, "name", set->name);
         json_put_optional(object, "version", set->newest_version > 0, (int64_t)set->newest_version);
@@ -33,7 +33,7 @@ static void print_as_table(const tarena_list *sets) {
     columns_row(&table, "NAME", "VERSION", "STEP", "TENSORS", "VERSIONS", "PENDING", "KEEP",
                 "SIZE");
     for (size_t i = 0; i < tarena_list_count(sets); i++) {
-        const struct tarena_set_info *set = tarena_list_set(sets, i);
+        const struct tarena_set_info *set = tarena_list_set_at(sets, i);
         columns_row(&table, set->name,
                     figure_optional(set->newest_version > 0, (int64_t)set->newest_version).text,
                     figure_optional(has_step(set), set->newest_step).text,

@@ -46,9 +46,9 @@ static int run(const struct invocation *invocation, struct error *error) {
     else if (!option_given(&invocation->options, OPTION_RELEASE))
         result = run_command(invocation, error);
     else if (option_given(&invocation->options, OPTION_JSON))
-        print_json(json_pack("{ss}", "release", tarena_release()));
+        print_json(json_pack("{ss}", "release", tarena_library_version()));
     else
-        printf("tarena %s\n", tarena_release());
+        printf("tarena %s\n", tarena_library_version());
     if ((fflush(stdout) != 0 || ferror(stdout)) && result == 0)
         return error_from_errno(error, "cannot write to standard output");
     return result;

@@ -45,7 +45,7 @@ static int fetch(tarena_client *client, const struct invocation *invocation, str
     const char *tensor = invocation->operands[1];
     struct tarena_read_options options = options_for_read(&invocation->options);
     if (!tensor && !options.version && !options.flags) {
-        const struct tarena_version_info *oldest = tarena_list_version(report->versions, 0);
+        const struct tarena_version_info *oldest = tarena_list_version_at(report->versions, 0);
         if (!oldest || oldest->version == 0)
             return 0;
     }
@@ -60,7 +60,7 @@ static int fetch(tarena_client *client, const struct invocation *invocation, str
 }
 
 static void put_version(json_t *object, const tarena_list *list, size_t index) {
-    const struct tarena_version_info *info = tarena_list_version(list, index);
+    const struct tarena_version_info *info = tarena_list_version_at(list, index);
     json_put_optional(object, "version", info->version > 0, (int64_t)info->version);
     json_put_text(object, "state", info->version > 0 ? "published" : "pending");
     json_put_optional(object, "step", info->flags & TARENA_HAS_STEP, info->step);
@@ -76,7 +76,7 @@ static void put_version(json_t *object, const tarena_list *list, size_t index) {
 }
 
 static void put_tensor(json_t *object, const tarena_list *list, size_t index) {
-    const struct tarena_tensor_info *info = tarena_list_tensor(list, index);
+    const struct tarena_tensor_info *info = tarena_list_tensor_at(list, index);
     json_put_text(object, "name", info->name);
     json_put_text(object, "dtype", tarena_dtype_name(info->dtype));
     json_put_shape(object, "shape", info->ndim, info->shape);
@@ -85,13 +85,13 @@ static void put_tensor(json_t *object, const tarena_list *list, size_t index) {
 }
 
 static void put_blob(json_t *object, const tarena_list *list, size_t index) {
-    const struct tarena_tensor_info *info = tarena_list_tensor(list, index);
+    const struct tarena_tensor_info *info = tarena_list_tensor_at(list, index);
     json_put_text(object, "name", info->name);
     json_put_count(object, "size_bytes", info->size_bytes);
 }
 
 static void put_shard(json_t *object, const tarena_list *list, size_t index) {
-    const struct tarena_shard_info *info = tarena_list_shard(list, index);
+    const struct tarena_shard_info *info = tarena_list_shard_at(list, index);
     json_put_shape(object, "offset", info->ndim, info->offset);
     json_put_shape(object, "length", info->ndim, info->length);
     json_put_count(object, "rank", info->rank);
@@ -131,7 +131,7 @@ static void print_versions(const struct report *report) {
     columns_row(&table, "VERSION", "STEP", "RUN", "RANKS", "TENSORS", "SIZE", "HOLDS", "AGE");
     int64_t now_ns = clock_unix_ns();
     for (size_t i = 0; i < count_of(report->versions); i++) {
-        const struct tarena_version_info *info = tarena_list_version(report->versions, i);
+        const struct tarena_version_info *info = tarena_list_version_at(report->versions, i);
         char version[32] = "pending";
         if (info->version > 0)
             snprintf(version, sizeof version, "%s%" PRIu64,
@@ -151,7 +151,7 @@ static void print_tensors(const tarena_list *tensors) {
     struct columns table = {.alignment = "lllrr"};
     columns_row(&table, "TENSOR", "DTYPE", "SHAPE", "SHARDS", "SIZE");
     for (size_t i = 0; i < count_of(tensors); i++) {
-        const struct tarena_tensor_info *info = tarena_list_tensor(tensors, i);
+        const struct tarena_tensor_info *info = tarena_list_tensor_at(tensors, i);
         columns_row(&table, info->name, tarena_dtype_name(info->dtype),
                     shape_format(info->ndim, info->shape).text, figure_count(info->shards).text,
                     size_format(info->size_bytes).text);
@@ -163,7 +163,7 @@ static void print_blobs(const tarena_list *blobs) {
     struct columns table = {.alignment = "lr"};
     columns_row(&table, "BLOB", "SIZE");
     for (size_t i = 0; i < count_of(blobs); i++) {
-        const struct tarena_tensor_info *info = tarena_list_tensor(blobs, i);
+        const struct tarena_tensor_info *info = tarena_list_tensor_at(blobs, i);
         columns_row(&table, info->name, size_format(info->size_bytes).text);
     }
     columns_print(&table);
@@ -173,7 +173,7 @@ static void print_shards(const tarena_list *shards) {
     struct columns table = {.alignment = "llrr"};
     columns_row(&table, "OFFSET", "LENGTH", "RANK", "SIZE");
     for (size_t i = 0; i < count_of(shards); i++) {
-        const struct tarena_shard_info *info = tarena_list_shard(shards, i);
+        const struct tarena_shard_info *info = tarena_list_shard_at(shards, i);
         columns_row(&table, shape_format(info->ndim, info->offset).text,
                     shape_format(info->ndim, info->length).text,
                     figure_optional(true, info->rank).text, size_format(info->size_bytes).text);

@@ -36,7 +36,7 @@ static int read_number(const char **at, int64_t *value, struct error *error) {
     errno = 0;
     long long number = strtoll(*at, &end, 10);
     /* The lowest numbers stand for an open bound, an index and an ellipsis. */
-    if (errno == ERANGE || number <= TARENA_STEP_ELLIPSIS)
+    if (errno == ERANGE || number <= TARENA_SLICE_ELLIPSIS)
         return error_set(error, ERANGE, "%.*s is too large", (int)(end - *at), *at);
     *value = number;
     *at = end;
@@ -46,14 +46,14 @@ static int read_number(const char **at, int64_t *value, struct error *error) {
 static int read_slice(const char **at, struct tarena_slice *slice, struct error *error) {
     *slice = (struct tarena_slice){.start = TARENA_OPEN, .stop = TARENA_OPEN, .step = 1};
     if (take(at, "...")) {
-        slice->step = TARENA_STEP_ELLIPSIS;
+        slice->step = TARENA_SLICE_ELLIPSIS;
         return 0;
     }
     int result = read_number(at, &slice->start, error);
     if (result < 0)
         return result;
     if (!take(at, ":")) {
-        slice->step = TARENA_STEP_INDEX;
+        slice->step = TARENA_SLICE_INDEX;
         return slice->start == TARENA_OPEN ? unexpected(*at, error) : 0;
     }
     result = read_number(at, &slice->stop, error);
@@ -73,7 +73,7 @@ static int read_list(const char *at, struct slice_list *list, struct error *erro
         int result = read_slice(&at, &slice, error);
         if (result < 0)
             return result;
-        ellipses += slice.step == TARENA_STEP_ELLIPSIS;
+        ellipses += slice.step == TARENA_SLICE_ELLIPSIS;
         if (ellipses > 1)
             return error_set(error, EINVAL, "\"...\" may appear only once");
         if (list->count >= TARENA_MAX_DIMS + ellipses)

@@ -20,7 +20,7 @@ static int list_tensors(tarena_reader *reader, const struct options *options, st
     int result = library_call(tarena_reader_describe(reader, &item, 1, &plan->listing), error);
     if (result < 0)
         return result;
-    const struct tarena_tensor_info *stored = tarena_list_tensor(plan->listing, 0);
+    const struct tarena_tensor_info *stored = tarena_list_tensor_at(plan->listing, 0);
     result = selection_resolve(&plan->selection, stored->ndim, stored->shape, options->slice.slices,
                                options->slice.count, error);
     if (result < 0)
@@ -30,7 +30,7 @@ static int list_tensors(tarena_reader *reader, const struct options *options, st
 
 static int plan_tensor(struct plan *plan, size_t position, const struct options *options,
                        struct error *error) {
-    const struct tarena_tensor_info *stored = tarena_list_tensor(plan->listing, position);
+    const struct tarena_tensor_info *stored = tarena_list_tensor_at(plan->listing, position);
     if (strcmp(stored->name, METADATA_KEY) == 0)
         return error_set(error, EINVAL,
                          "tensor \"" METADATA_KEY "\" has a name that safetensors reserves; "
@@ -121,7 +121,7 @@ static int plan_blobs(tarena_reader *reader, bool whole_version, struct plan *pl
     const char *first_other = NULL;
     size_t others = 0;
     for (size_t i = 0; i < tarena_list_count(blobs); i++) {
-        const char *name = tarena_list_tensor(blobs, i)->name;
+        const char *name = tarena_list_tensor_at(blobs, i)->name;
         if (strcmp(name, METADATA_BLOB) == 0)
             result = read_metadata(reader, plan, error);
         else if (others++ == 0)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "dataplane/catalog/hash.h"
-#include "shm/layout/dtype.h"
 
 uint64_t hash_seed;
 
@@ -15,10 +14,6 @@ static struct text key_of_tensor(const void *tensor) {
 __attribute__((flatten)) struct tensor *version_find(const struct version *version,
                                                      enum entry_kind kind, struct text name) {
     return table_find(&version->entries[kind].by_name, hash_text(name), name, key_of_tensor);
-}
-
-uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard) {
-    return (uint64_t)(box_elements(tensor->ndim, shard->box) * dtype_size(tensor->dtype));
 }
 
 static int add_tensor(struct version *version, const struct shard_spec *spec, struct tensor **out,

@@ -6,6 +6,7 @@
 #include "dataplane/arena/arena.h"
 #include "shm/base/pool.h"
 #include "shm/base/table.h"
+#include "shm/layout/dtype.h"
 #include "shm/layout/shard_index.h"
 
 /* A box of a tensor, row-major at an offset in an extent. */
@@ -91,7 +92,9 @@ static inline const struct tensor *version_find_tensor(const struct version *ver
     return version_find(version, ENTRY_TENSOR, name.size > 0 ? name : version->set_name);
 }
 
-uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard);
+static inline uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard) {
+    return (uint64_t)(box_elements(tensor->ndim, shard->box) * dtype_size(tensor->dtype));
+}
 
 /* ---- For catalog.c ---- */
 

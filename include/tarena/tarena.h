@@ -66,7 +66,7 @@ typedef struct tarena_list tarena_list;     /* the answer of a listing call */
 typedef struct tarena_queue tarena_queue;   /* requests in flight */
 
 /* The library's release, such as "0.1.0". */
-const char *tarena_release(void);
+const char *tarena_library_version(void);
 
 /* The message of this thread's last failed call. Good until its next call. */
 const char *tarena_last_error(void);
@@ -124,9 +124,9 @@ struct tarena_slice {
     int64_t step;
 };
 
-#define TARENA_OPEN INT64_MIN                /* start or stop: as far as the dimension goes */
-#define TARENA_STEP_INDEX INT64_MIN          /* step: take element `start`; drop the dimension */
-#define TARENA_STEP_ELLIPSIS (INT64_MIN + 1) /* step: all the dimensions that no slice names */
+#define TARENA_OPEN INT64_MIN                 /* start or stop: as far as the dimension goes */
+#define TARENA_SLICE_INDEX INT64_MIN          /* step: take element `start`; drop the dimension */
+#define TARENA_SLICE_ELLIPSIS (INT64_MIN + 1) /* step: all the dimensions that no slice names */
 
 /* ---- Clients ---- */
 
@@ -250,7 +250,8 @@ int tarena_put(tarena_client *client, const char *set, const struct tarena_write
 /* Picks the newest version that meets every condition given. */
 struct tarena_read_options {
     size_t size;
-    uint64_t flags;     /* TARENA_HAS_STEP */
+    uint32_t flags; /* TARENA_HAS_STEP */
+    uint32_t reserved;
     uint64_t version;   /* this number. 0: any */
     uint64_t after;     /* a number above this */
     int64_t step;       /* this label */
@@ -370,10 +371,10 @@ int tarena_reader_describe(tarena_reader *reader, const struct tarena_get_item *
 size_t tarena_list_count(const tarena_list *list);
 
 /* An entry, good until the list is freed; NULL past the end, or for a list of another kind. */
-const struct tarena_set_info *tarena_list_set(const tarena_list *list, size_t index);
-const struct tarena_version_info *tarena_list_version(const tarena_list *list, size_t index);
-const struct tarena_tensor_info *tarena_list_tensor(const tarena_list *list, size_t index);
-const struct tarena_shard_info *tarena_list_shard(const tarena_list *list, size_t index);
+const struct tarena_set_info *tarena_list_set_at(const tarena_list *list, size_t index);
+const struct tarena_version_info *tarena_list_version_at(const tarena_list *list, size_t index);
+const struct tarena_tensor_info *tarena_list_tensor_at(const tarena_list *list, size_t index);
+const struct tarena_shard_info *tarena_list_shard_at(const tarena_list *list, size_t index);
 
 void tarena_list_free(tarena_list *list);
 
@@ -394,6 +395,7 @@ struct tarena_completion {
     int32_t status; /* what the blocking call returns */
     uint32_t reserved;
     const char *message; /* "" on success. Good until the next tarena_queue_complete() */
+    uint64_t reserved_too;
 };
 
 int tarena_queue_open(tarena_client *client, tarena_queue **queue);
@@ -404,7 +406,8 @@ int tarena_queue_complete(tarena_queue *queue, struct tarena_completion *complet
                           size_t capacity, int64_t timeout_ns);
 
 /* A descriptor for poll(). Get it first; then, whenever the last call on the queue was a
- * tarena_queue_complete() that returned 0, it turns readable when there is more to do. */
+ * tarena_queue_complete() that returned 0, it turns readable when there is more to do. A daemon
+ * that is stopped is noticed only inside calls, so poll with a timeout. */
 int tarena_queue_fd(tarena_queue *queue);
 
 /* Asks that the requests with `tag` end early. Each still completes: with -ECANCELED, or with its

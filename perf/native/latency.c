@@ -35,7 +35,7 @@ static tarena_client *connect_with_row(const struct setup *setup) {
 static int64_t time_get_of(tarena_client *client, bool sliced) {
     uint64_t row[8] = {0};
     struct tarena_get_item item = row_item(NULL, row);
-    item.slices = &(struct tarena_slice){THE_ROW, 0, TARENA_STEP_INDEX};
+    item.slices = &(struct tarena_slice){THE_ROW, 0, TARENA_SLICE_INDEX};
     item.slice_count = sliced;
     int64_t start_ns = clock_monotonic_ns();
     int status = tarena_get(client, sliced ? "model.embed_tokens.weight" : "row", &item, 1, NULL);
@@ -63,6 +63,9 @@ static double time_pipeline(tarena_queue *queue, size_t count) {
     static uint64_t rows[PIPELINE_DEPTH][8];
     struct tarena_completion done[PIPELINE_DEPTH];
     struct tarena_get_item item = row_item(NULL, NULL);
+    uint64_t expected[8];
+    fill_row(expected, THE_ROW);
+    bool all_right = true;
     int ready = PIPELINE_DEPTH;
     for (int i = 0; i < ready; i++)
         done[i].tag = (uint64_t)i;
@@ -70,14 +73,14 @@ static double time_pipeline(tarena_queue *queue, size_t count) {
     for (size_t submitted = 0, completed = 0; completed < count; completed += (size_t)ready) {
         for (int i = 0; i < ready && submitted < count; i++, submitted++) {
             item.destination.data = memset(rows[done[i].tag], 0, ROW_BYTES);
-            check(tarena_get_submit(queue, done[i].tag, "row", &item, 1, NULL));
+            if (tarena_get_submit(queue, done[i].tag, "row", &item, 1, NULL) < 0)
+                require(false, tarena_last_error());
         }
         ready = tarena_queue_complete(queue, done, PIPELINE_DEPTH, TARENA_FOREVER);
         check(ready);
-        for (int i = 0; i < ready; i++) {
-            require(done[i].status == 0, done[i].message);
-            require_row(rows[done[i].tag], THE_ROW);
-        }
+        for (int i = 0; i < ready; i++)
+            all_right &= done[i].status == 0 && memcmp(rows[done[i].tag], expected, ROW_BYTES) == 0;
+        require(all_right, "a pipelined get failed, or gave wrong bytes");
     }
     return (double)(clock_monotonic_ns() - start_ns) / (double)count;
 }

@@ -82,7 +82,7 @@ static double time_random_get(struct workload *work, size_t rows) {
         uint64_t row[8] = {0};
         char name[NAME_BYTES];
         snprintf(name, sizeof name, "%s", work->names[number]);
-        struct tarena_slice index = {(int64_t)number, 0, TARENA_STEP_INDEX};
+        struct tarena_slice index = {(int64_t)number, 0, TARENA_SLICE_INDEX};
         struct tarena_get_item item = row_item(name, row);
         item.slices = &index;
         item.slice_count = work->sharded;

@@ -20,8 +20,8 @@ static int report(tarena_queue *queue, struct tarena_completion *completions, si
     int count = 0;
     for (; queue->first_done && (size_t)count < capacity && count < MAX_IN_FLIGHT; count++) {
         struct request *request = queue->first_done;
-        completions[count] =
-            (struct tarena_completion){request->tag, request->status, 0, request_message(request)};
+        completions[count] = (struct tarena_completion){request->tag, request->status, 0,
+                                                        request_message(request), 0};
         queue->first_done = request->next;
         struct request **list = likely(request->status >= 0) ? &queue->spare : &queue->reported;
         request->next = *list;

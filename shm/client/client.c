@@ -15,7 +15,7 @@ struct tarena_client {
     struct link_settings settings;
 };
 
-PUBLIC const char *tarena_release(void) {
+PUBLIC const char *tarena_library_version(void) {
     return TARENA_RELEASE;
 }
 

@@ -198,20 +198,21 @@ static const void *entry_at(const tarena_list *list, const struct entry_type *ty
     return list->entries.data + index * type->size_bytes;
 }
 
-PUBLIC const struct tarena_set_info *tarena_list_set(const tarena_list *list, size_t index) {
+PUBLIC const struct tarena_set_info *tarena_list_set_at(const tarena_list *list, size_t index) {
     return entry_at(list, &set_entry, index);
 }
 
-PUBLIC const struct tarena_version_info *tarena_list_version(const tarena_list *list,
-                                                             size_t index) {
+PUBLIC const struct tarena_version_info *tarena_list_version_at(const tarena_list *list,
+                                                                size_t index) {
     return entry_at(list, &version_entry, index);
 }
 
-PUBLIC const struct tarena_tensor_info *tarena_list_tensor(const tarena_list *list, size_t index) {
+PUBLIC const struct tarena_tensor_info *tarena_list_tensor_at(const tarena_list *list,
+                                                              size_t index) {
     return entry_at(list, &tensor_entry, index);
 }
 
-PUBLIC const struct tarena_shard_info *tarena_list_shard(const tarena_list *list, size_t index) {
+PUBLIC const struct tarena_shard_info *tarena_list_shard_at(const tarena_list *list, size_t index) {
     return entry_at(list, &shard_entry, index);
 }
 

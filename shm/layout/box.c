@@ -50,13 +50,6 @@ int64_t shape_elements(int ndim, const int64_t *shape) {
     return elements;
 }
 
-int64_t box_elements(int ndim, const struct span *box) {
-    int64_t elements = 1;
-    for (int dim = 0; dim < ndim; dim++)
-        elements *= box[dim].length;
-    return elements;
-}
-
 bool box_contains(int ndim, const struct span *outer, const struct span *inner) {
     for (int dim = 0; dim < ndim; dim++)
         if (inner[dim].offset < outer[dim].offset || span_end(inner[dim]) > span_end(outer[dim]))

@@ -17,6 +17,13 @@ static inline int64_t span_end(struct span span) {
     return span.offset + span.length;
 }
 
+static inline int64_t box_elements(int ndim, const struct span *box) {
+    int64_t elements = 1;
+    for (int dim = 0; dim < ndim; dim++)
+        elements *= box[dim].length;
+    return elements;
+}
+
 /* Checks an untrusted dtype and shape, and gives the size of such an array. Empty dimensions count
  * as 1 towards an overflow, so that row-major strides always fit. */
 int shape_check(int32_t dtype, int32_t ndim, const int64_t *shape, uint64_t *size_bytes,
@@ -26,7 +33,7 @@ int shape_check(int32_t dtype, int32_t ndim, const int64_t *shape, uint64_t *siz
 int box_check(int ndim, const struct span *box, const int64_t *shape, struct error *error);
 
 int64_t shape_elements(int ndim, const int64_t *shape);
-int64_t box_elements(int ndim, const struct span *box);
+
 bool box_contains(int ndim, const struct span *outer, const struct span *inner);
 void box_lengths(int ndim, const struct span *box, int64_t *lengths);
 void box_of_shape(int ndim, const int64_t *shape, struct span *box);

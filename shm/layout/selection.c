@@ -38,10 +38,10 @@ static bool resolve_range(struct axis *axis, int64_t length, struct tarena_slice
 
 static int refuse(struct tarena_slice slice, int dim, int ndim, const int64_t *shape,
                   struct error *error) {
-    error_format(error, slice.step == TARENA_STEP_INDEX ? "index " : "slice ");
-    if (slice.start != TARENA_OPEN || slice.step == TARENA_STEP_INDEX)
+    error_format(error, slice.step == TARENA_SLICE_INDEX ? "index " : "slice ");
+    if (slice.start != TARENA_OPEN || slice.step == TARENA_SLICE_INDEX)
         error_append(error, "%" PRId64, slice.start);
-    if (slice.step != TARENA_STEP_INDEX) {
+    if (slice.step != TARENA_SLICE_INDEX) {
         error_append(error, ":");
         if (slice.stop != TARENA_OPEN)
             error_append(error, "%" PRId64, slice.stop);
@@ -59,7 +59,7 @@ static int apply_slices(struct selection *selection, const int64_t *shape,
     int ndim = selection->ndim;
     uint32_t named = 0;
     for (uint32_t i = 0; i < slice_count; i++)
-        named += slices[i].step != TARENA_STEP_ELLIPSIS;
+        named += slices[i].step != TARENA_SLICE_ELLIPSIS;
     if (slice_count - named > 1)
         return error_set(error, EINVAL, "a slice can have only one ellipsis");
     if (named > (uint32_t)ndim)
@@ -67,12 +67,12 @@ static int apply_slices(struct selection *selection, const int64_t *shape,
                          shape_format(ndim, shape).text);
     int dim = 0;
     for (uint32_t i = 0; i < slice_count; i++) {
-        if (slices[i].step == TARENA_STEP_ELLIPSIS) {
+        if (slices[i].step == TARENA_SLICE_ELLIPSIS) {
             dim += ndim - (int)named;
             continue;
         }
         struct axis *axis = &selection->axes[dim];
-        bool is_index = slices[i].step == TARENA_STEP_INDEX;
+        bool is_index = slices[i].step == TARENA_SLICE_INDEX;
         if (is_index ? !resolve_index(axis, shape[dim], slices[i].start)
                      : !resolve_range(axis, shape[dim], slices[i]))
             return refuse(slices[i], dim, ndim, shape, error);

@@ -123,3 +123,13 @@ def test_await(server, client):
             assert future.cancelled()
 
     asyncio.run(main())
+
+
+def test_a_reservation_is_no_destination_for_a_later_copy(client):
+    client.put("w", np.arange(8, dtype=np.uint8))
+    with client.write("x") as writer:
+        reserved = writer.reserve("x", (16,), "uint8")
+        with pytest.raises(tarena.ArgumentError, match="reservation cannot be the destination"):
+            client.get_async("w", out=reserved[:8])
+        client.get("w", out=reserved[8:])
+    assert client.get("x").tolist() == [0] * 8 + list(range(8))

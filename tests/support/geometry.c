@@ -67,7 +67,7 @@ static void slice_dimension(uint64_t *seed, int64_t length, int64_t stride,
     int64_t start = random_in(seed, 0, length - 1);
     if (one_in(seed, 6)) {
         *slice =
-            (struct tarena_slice){start - (one_in(seed, 2) ? length : 0), 0, TARENA_STEP_INDEX};
+            (struct tarena_slice){start - (one_in(seed, 2) ? length : 0), 0, TARENA_SLICE_INDEX};
         slicing->origin += start * stride;
         return;
     }
@@ -97,7 +97,7 @@ void random_slicing(uint64_t *seed, int ndim, const int64_t *shape, struct slici
     bool ellipsis = whole_to < ndim || one_in(seed, 4);
     for (int dim = 0;; dim++) {
         if (dim == whole_from && ellipsis)
-            slicing->slices[slicing->slice_count++].step = TARENA_STEP_ELLIPSIS;
+            slicing->slices[slicing->slice_count++].step = TARENA_SLICE_ELLIPSIS;
         if (dim >= ndim)
             return;
         int64_t stride = 1;

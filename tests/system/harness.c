@@ -100,7 +100,7 @@ static void assert_nothing_is_left(void) {
     tarena_list *sets;
     assert_ok(tarena_list_sets(tarenad.client, NULL, &sets));
     for (size_t i = 0; i < tarena_list_count(sets); i++)
-        assert_ok(tarena_delete(tarenad.client, tarena_list_set(sets, i)->name, 0));
+        assert_ok(tarena_delete(tarenad.client, tarena_list_set_at(sets, i)->name, 0));
     tarena_list_free(sets);
     json_t *stats = read_stats();
     const char *key;

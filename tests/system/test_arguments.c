@@ -42,7 +42,8 @@ TEST(a_null_handle_is_refused) {
     assert_refuses_null(tarena_dtype_from_name(NULL));
     assert_fails(tarena_queue_complete(NULL, NULL, 1, 0), EINVAL, "queue");
     require(!tarena_buffer_array(NULL) && !tarena_buffer_writable(NULL));
-    require(!tarena_reader_version(NULL) && !tarena_list_count(NULL) && !tarena_list_set(NULL, 0));
+    require(!tarena_reader_version(NULL) && !tarena_list_count(NULL) &&
+            !tarena_list_set_at(NULL, 0));
     tarena_disconnect(NULL);
     tarena_buffer_release(NULL);
     tarena_writer_close(NULL);

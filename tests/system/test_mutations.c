@@ -59,7 +59,7 @@ static void add_get_items(struct raw_client *raw, const struct handles *handles)
     RAW_ADD_WORDS(raw, 2, 6, 1, 7, 0, -2, 4, 4);
     add_place(raw, handles);
     add_pick(raw, ARRAY_CAST);
-    RAW_ADD_WORDS(raw, 0, 0, TARENA_STEP_ELLIPSIS, 3, 5, 1, 8, 2);
+    RAW_ADD_WORDS(raw, 0, 0, TARENA_SLICE_ELLIPSIS, 3, 5, 1, 8, 2);
 }
 
 static void build_reading(struct raw_client *raw, enum request_type type,
@@ -71,7 +71,7 @@ static void build_reading(struct raw_client *raw, enum request_type type,
         RAW_ADD(raw, struct wire_read, 0);
     if (type == REQUEST_VIEW || type == REQUEST_DESCRIBE) {
         add_pick(raw, 0);
-        RAW_ADD_WORDS(raw, 1, 0, TARENA_STEP_INDEX, 3, TARENA_OPEN, -1);
+        RAW_ADD_WORDS(raw, 1, 0, TARENA_SLICE_INDEX, 3, TARENA_OPEN, -1);
     } else if (type == REQUEST_VIEW_BLOB || type == REQUEST_LIST_SHARDS) {
         raw_add_text(raw, type == REQUEST_VIEW_BLOB ? "b" : "t");
     } else if (type != REQUEST_GET || by_name) {
@@ -82,7 +82,7 @@ static void build_reading(struct raw_client *raw, enum request_type type,
     } else if (type == REQUEST_GET) {
         /* One dense run, which the daemon answers by a path of its own. */
         RAW_ADD(raw, struct wire_pick, 0, 2, 0, TARENA_FLOAT32, 1);
-        RAW_ADD_WORDS(raw, 1, 0, TARENA_STEP_INDEX, 4, 8, 1, 4);
+        RAW_ADD_WORDS(raw, 1, 0, TARENA_SLICE_INDEX, 4, 8, 1, 4);
     }
 }
 

@@ -198,8 +198,8 @@ static bool lies_in_one_shard(tarena_reader *reader, const struct tensor *tensor
     for (size_t i = 0; i < tarena_list_count(shards) && !inside; i++) {
         struct span box[TARENA_MAX_DIMS];
         for (int dim = 0; dim < tensor->ndim; dim++)
-            box[dim] = (struct span){tarena_list_shard(shards, i)->offset[dim],
-                                     tarena_list_shard(shards, i)->length[dim]};
+            box[dim] = (struct span){tarena_list_shard_at(shards, i)->offset[dim],
+                                     tarena_list_shard_at(shards, i)->length[dim]};
         inside = true;
         for (int64_t n = 0; n < slicing->elements && inside; n++) {
             int64_t index[TARENA_MAX_DIMS];

@@ -96,7 +96,7 @@ PyObject *buffer_mapping(PyObject *Py_UNUSED(module), PyObject *array) {
     return Py_BuildValue("NK", PyLong_FromVoidPtr(start), (unsigned long long)size_bytes);
 }
 
-int buffer_check_access(PyArrayObject *array, bool writing) {
+int buffer_check_access(PyArrayObject *array, bool writing, bool later) {
     const struct buffer *buffer = buffer_under(array);
     if (buffer != NULL && buffer->kind != BUFFER_VIEW && buffer->fork_depth != fork_depth)
         return FAIL(EBADF, "this array from empty() or reserve() is not mapped here: it belongs "
@@ -110,5 +110,8 @@ int buffer_check_access(PyArrayObject *array, bool writing) {
         return FAIL(EINVAL, "the destination is read-only: it is %s",
                     buffer->kind == BUFFER_VIEW ? "a view" : "a reservation that has ended");
     }
+    if (later && buffer != NULL && buffer->kind == BUFFER_RESERVED)
+        return FAIL(EINVAL, "a reservation cannot be the destination of get_async(), since its "
+                            "writer could end during the copy; use get()");
     return PyArray_ISWRITEABLE(array) ? 0 : FAIL(EINVAL, "the destination is read-only");
 }

@@ -20,7 +20,7 @@ PyObject *buffer_to_array(tarena_buffer *buffer, enum buffer_kind kind);
 
 /* Fails if reading, or writing, the array's bytes would be wrong or fatal. An array's own flag
  * does not tell: a slice of a reservation keeps it after the commit. */
-int buffer_check_access(PyArrayObject *array, bool writing);
+int buffer_check_access(PyArrayObject *array, bool writing, bool later);
 
 /* The address and size of the whole mapping that an array in the arena lies in. */
 PyObject *buffer_mapping(PyObject *module, PyObject *array);

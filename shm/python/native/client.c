@@ -98,7 +98,7 @@ static PyObject *client_exists(struct handle *self, PyObject *const *args, Py_ss
 }
 
 static PyObject *published_set_entry(const tarena_list *list, size_t index) {
-    const struct tarena_set_info *set = tarena_list_set(list, index);
+    const struct tarena_set_info *set = tarena_list_set_at(list, index);
     return set->versions > 0 ? listing_text(set->name) : Py_NewRef(Py_None);
 }
 
@@ -118,7 +118,7 @@ static PyObject *client_keys(struct handle *self, PyObject *const *args, Py_ssiz
 }
 
 static PyObject *published_version_entry(const tarena_list *list, size_t index) {
-    return put_version_or_none(tarena_list_version(list, index)->version);
+    return put_version_or_none(tarena_list_version_at(list, index)->version);
 }
 
 static PyObject *client_versions(struct handle *self, PyObject *const *args, Py_ssize_t count,

@@ -99,10 +99,10 @@ static int run_into_new_arrays(struct job *job) {
     status = call_leave(&call, status);
 
     if (status == 0 && job->get.guess_key != 0)
-        guess_learn(job->get.guess_key, tarena_list_tensor(infos, 0));
+        guess_learn(job->get.guess_key, tarena_list_tensor_at(infos, 0));
     for (size_t i = 0; i < job->count && status == 0; i++) {
         if (job->get.results[i] == NULL)
-            status = make_result(job, i, tarena_list_tensor(infos, i));
+            status = make_result(job, i, tarena_list_tensor_at(infos, i));
     }
     /* This fails if the handle was closed, and so perhaps freed, in between. */
     if (status == 0)

@@ -49,7 +49,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddType(module, &reader_type) < 0 || PyModule_AddType(module, &writer_type) < 0 ||
         PyModule_AddType(module, &request_type) < 0 ||
         PyModule_AddFunctions(module, layout_functions) < 0 ||
-        PyModule_AddStringConstant(module, "release", tarena_release()) < 0)
+        PyModule_AddStringConstant(module, "release", tarena_library_version()) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -43,7 +43,8 @@ static int import_numpy(PyArrayObject *from, unsigned flags, struct scratch *scr
     if (is_masked(from))
         return FAIL(EBADTYPE, "a masked array would lose its mask; pass its filled() or data");
     int dtype = dtypes_from_numpy(PyArray_DESCR(from));
-    if (dtype < 0 || buffer_check_access(from, flags & OPERAND_DESTINATION) < 0)
+    if (dtype < 0 ||
+        buffer_check_access(from, flags & OPERAND_DESTINATION, flags & OPERAND_ASYNC) < 0)
         return -1;
     from = normalise(from, flags, scratch);
     int64_t *shape = from ? scratch_take(scratch, 2 * (size_t)ndim, sizeof(*shape)) : NULL;

@@ -90,7 +90,7 @@ static PyObject *reader_get_many(PyObject *self, PyObject *const *args, Py_ssize
 }
 
 static PyObject *name_entry(const tarena_list *list, size_t index) {
-    return listing_text(tarena_list_tensor(list, index)->name);
+    return listing_text(tarena_list_tensor_at(list, index)->name);
 }
 
 static PyObject *list_names(struct handle *reader, int (*fetch)(tarena_reader *, tarena_list **)) {
@@ -111,7 +111,7 @@ static PyObject *reader_blobs(struct handle *self, PyObject *Py_UNUSED(unused)) 
 }
 
 static PyObject *info_entry(const tarena_list *list, size_t index) {
-    const struct tarena_tensor_info *info = tarena_list_tensor(list, index);
+    const struct tarena_tensor_info *info = tarena_list_tensor_at(list, index);
     PyArray_Descr *descr = dtypes_to_numpy(info->dtype);
     if (descr == NULL)
         return NULL;
@@ -136,7 +136,7 @@ static PyObject *reader_info(struct handle *self, PyObject *name) {
 static PyObject *pack_tensors(const tarena_list *list) {
     size_t count = tarena_list_count(list), text_bytes = 0, words = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct tarena_tensor_info *info = tarena_list_tensor(list, i);
+        const struct tarena_tensor_info *info = tarena_list_tensor_at(list, i);
         text_bytes += strlen(info->name) + strlen(tarena_dtype_name(info->dtype)) + 2;
         words += 1 + (size_t)info->ndim;
     }
@@ -145,7 +145,7 @@ static PyObject *pack_tensors(const tarena_list *list) {
     if (texts != NULL && shapes != NULL) {
         char *text = PyBytes_AS_STRING(texts), *shape = PyBytes_AS_STRING(shapes);
         for (size_t i = 0; i < count; i++) {
-            const struct tarena_tensor_info *info = tarena_list_tensor(list, i);
+            const struct tarena_tensor_info *info = tarena_list_tensor_at(list, i);
             int64_t ndim = info->ndim;
             text = stpcpy(stpcpy(text, info->name) + 1, tarena_dtype_name(info->dtype)) + 1;
             shape = mempcpy(shape, &ndim, sizeof(ndim));
@@ -168,7 +168,7 @@ static PyObject *reader_catalog(struct handle *self, PyObject *Py_UNUSED(unused)
 }
 
 static PyObject *shard_entry(const tarena_list *list, size_t index) {
-    const struct tarena_shard_info *shard = tarena_list_shard(list, index);
+    const struct tarena_shard_info *shard = tarena_list_shard_at(list, index);
     return Py_BuildValue("NNIK", shape_to_tuple(shard->offset, shard->ndim),
                          shape_to_tuple(shard->length, shard->ndim), shard->rank,
                          (unsigned long long)shard->size_bytes);

@@ -53,7 +53,7 @@ static int parse_index(PyObject *index, struct tarena_slice *slice) {
     if (PySlice_Check(index))
         return parse_slice((PySliceObject *)index, slice);
     if (index == Py_Ellipsis) {
-        *slice = (struct tarena_slice){TARENA_OPEN, TARENA_OPEN, TARENA_STEP_ELLIPSIS};
+        *slice = (struct tarena_slice){TARENA_OPEN, TARENA_OPEN, TARENA_SLICE_ELLIPSIS};
         return 0;
     }
     if (index == Py_None)
@@ -64,7 +64,7 @@ static int parse_index(PyObject *index, struct tarena_slice *slice) {
                     "a region takes integers, slices and ..., not %s: fancy indices and masks "
                     "are not supported",
                     Py_TYPE(index)->tp_name);
-    *slice = (struct tarena_slice){0, TARENA_OPEN, TARENA_STEP_INDEX};
+    *slice = (struct tarena_slice){0, TARENA_OPEN, TARENA_SLICE_INDEX};
     return read_position(index, &slice->start);
 }
 

@@ -16,11 +16,11 @@ static void reads_numpy_syntax(void **state) {
         {"::", 1, {{OPEN, OPEN, 1}}},
         {"-1:+3:-2", 1, {{-1, 3, -2}}},
         {"010:", 1, {{10, OPEN, 1}}},
-        {"0,", 1, {{0, OPEN, TARENA_STEP_INDEX}}},
+        {"0,", 1, {{0, OPEN, TARENA_SLICE_INDEX}}},
         {":5000000000", 1, {{OPEN, 5000000000, 1}}},
         {"-1,...,:3",
          3,
-         {{-1, OPEN, TARENA_STEP_INDEX}, {OPEN, OPEN, TARENA_STEP_ELLIPSIS}, {OPEN, 3, 1}}},
+         {{-1, OPEN, TARENA_SLICE_INDEX}, {OPEN, OPEN, TARENA_SLICE_ELLIPSIS}, {OPEN, 3, 1}}},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct slice_list list;

@@ -62,9 +62,9 @@ TEST(nothing_is_clipped) {
         {7, -10, -1},
         {0, INT64_MAX, 1},
         {INT64_MIN + 1, 8, 1},
-        {8, 0, TARENA_STEP_INDEX},
-        {-9, 0, TARENA_STEP_INDEX},
-        {TARENA_OPEN, 0, TARENA_STEP_INDEX},
+        {8, 0, TARENA_SLICE_INDEX},
+        {-9, 0, TARENA_SLICE_INDEX},
+        {TARENA_OPEN, 0, TARENA_SLICE_INDEX},
     };
     struct selection selection;
     for (size_t i = 0; i < ARRAY_COUNT(outside); i++) {
@@ -88,7 +88,8 @@ TEST(the_largest_steps_take_one_element_or_none) {
 
 TEST(too_many_slices_are_refused) {
     const struct tarena_slice two[] = {{0, 1, 1}, {0, 1, 1}};
-    const struct tarena_slice dots[] = {{0, 0, TARENA_STEP_ELLIPSIS}, {0, 0, TARENA_STEP_ELLIPSIS}};
+    const struct tarena_slice dots[] = {{0, 0, TARENA_SLICE_ELLIPSIS},
+                                        {0, 0, TARENA_SLICE_ELLIPSIS}};
     struct selection selection;
     assert_int_equal(selection_resolve(&selection, 1, (int64_t[]){8}, two, 2, &error), -ERANGE);
     assert_int_equal(selection_resolve(&selection, 1, (int64_t[]){8}, dots, 2, &error), -EINVAL);
