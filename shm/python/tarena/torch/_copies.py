@@ -26,7 +26,7 @@ _describe = attrgetter("shape", "dtype", "device", "layout")
 
 def inspect(tensors: list[torch.Tensor]) -> tuple[list[torch.Tensor], list[Any]]:
     """The local tensors, and a signature of everything else that the copies depend on."""
-    locals_ = []
+    locals_: list[torch.Tensor] = []
     placings: list[Any] = []
     # One pass, since most of the time goes to cache misses.
     for tensor in tensors:
