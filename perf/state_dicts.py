@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from harness import MIB, Result, Scale, daemon, memcpy, paired_seconds, require, seconds
+from harness import MIB, Result, Scale, daemon, memcpy, require, seconds
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Shard, distribute_tensor
 
@@ -180,13 +180,15 @@ def small_rounds(socket: str, scale: Scale) -> list[tuple[float, float]]:
         def get() -> None:
             tt.get_state_dict(client, "small", into=state)
 
-        for _ in range(scale.rounds(4)):
+        for _ in range(scale.rounds(7) + 1):
+            # Each get is of a new version, as in training, and an earlier one fails the check.
+            torch._foreach_add_([each.view(torch.int32) for each in (*parts, *expected)], 1)
             tt.put_state_dict(client, "small", state)
             if dist.get_rank() == 0:
                 torch._foreach_zero_(parts)
-                first = seconds(get)  # of a new version, as in training
+                ours = seconds(get)
                 require(same_bits(parts, expected), "the get gave other bytes")
-                pairs += [(first, seconds(loop)), *paired_seconds(get, loop, 2)]
+                pairs.append((ours, seconds(loop)))
             dist.barrier()
     return pairs[1:]
 
