@@ -49,12 +49,36 @@ def test_each_launch_has_a_run_and_counts_its_calls(pool, make_pool, server):
         assert ranks == [[(run, 0), (run, 1)]] * len(ranks)
 
 
+def around_a_group(socket):
+    with tarena.connect(socket) as client, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tarena.torch._launch._tokens", {})
+        name = f"around{dist.get_rank()}"
+        for value, in_group in enumerate((False, True, False)):
+            patch.setattr(dist, "is_initialized", lambda answer=in_group: answer)
+            tt.put(client, name, torch.tensor(value), world=1)
+            assert tt.get(client, name) == value
+
+
+def test_a_process_writes_before_during_and_after_its_group(pool, server):
+    pool.run(around_a_group, server.socket)
+
+
 def test_a_time_out_names_the_rank_that_never_committed(client):
     seat = {"step": 1, "world": 3, "run": "r"}
     assert tt.put(client, "w", torch.ones(2), rank=0, wait=False, **seat) is None
     with pytest.raises(tarena.TimedOutError, match=r"rank 1 .*world=1"):
         tt.put(client, "w", torch.ones(2), rank=2, timeout=0.01, **seat)
     assert tt.put(client, "w", torch.ones(2), rank=1, **seat) == client.versions("w")[0]
+
+
+def test_a_refused_put_fails_its_step_and_is_counted(client):
+    seat = {"world": 2, "run": "r", "wait": False}
+    tt.put(client, "refused", torch.tensor(1), rank=0, **seat)
+    with pytest.raises(tarena.ArgumentTypeError, match="takes a tensor, not NoneType"):
+        tt.put(client, "refused", None, rank=1, **seat)
+    assert tt.put(client, "refused", torch.tensor(2), rank=1, **seat) is None
+    assert tt.put(client, "refused", torch.tensor(2), rank=0, **seat)
+    assert tt.get(client, "refused", step=1) == 2
 
 
 def one_bad_writer(socket):
@@ -96,6 +120,22 @@ def test_per_rank_values(pool, server, client):
     built = tt.get_state_dict(client, "set")
     assert (list(built), built.version.unexpected) == (["w"], ("rng",))
     assert frozen(tt.get_state_dict(client, "set", rank=2, world=4)) == frozen(own_state(2))
+
+
+@pytest.mark.parametrize("place", [dict, lambda: None], ids=["empty dict", "plain value"])
+def test_a_place_for_everything_misses_the_values_of_another_world(client, place):
+    for rank in range(2):
+        seat = {"rank": rank, "world": 2, "step": 1, "wait": False}
+        state = {"loader": {"epoch": 3, "rng": {"seed": rank}}}
+        tt.put_state_dict(client, "set", state, per_rank=["loader.rng"], **seat)
+    into = {"loader": place()}
+    with pytest.raises(tt.MismatchError, match=r'"loader.rng" \(per rank, from a world of 2\)'):
+        tt.get_state_dict(client, "set", into=into)
+    assert tt.get_state_dict(client, "set", into=into, strict=False).missing == ("loader.rng",)
+    assert into == {"loader": {"epoch": 3}}
+    assert tt.get_state_dict(client, "set").version.unexpected == ("loader.rng",)
+    with pytest.raises(tt.MismatchError, match=r"loader\.rng"):
+        tt.get_state_dict(client, "set", into={})
 
 
 def tied_with_empty_shards(socket):

@@ -1,6 +1,7 @@
 """DTensors, written and read by real gloo ranks in different shardings."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from gloo_pool import mesh_of
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor._dtensor_spec import ShardOrderEntry
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch_support import Net, bits, frozen, noise, scatter
@@ -141,7 +143,10 @@ class Interleaved(Shard):
 def refusals(socket):
     mesh = mesh_of(4)
     uneven = DTensor.from_local(torch.ones(2, 3), mesh, [Shard(0)], shape=(20, 3), stride=(3, 1))
+    reordered = scatter(torch.ones(20, 3), mesh_of(2, 2), [Shard(0), Shard(0)])
+    reordered._spec = replace(reordered._spec, shard_order=(ShardOrderEntry(0, (1, 0)),))
     bad = {
+        r'"w".*shard order .*mesh_dims=\(1, 0\)': reordered,
         r'"w".*Partial\(sum\) is refused': DTensor.from_local(torch.ones(20, 3), mesh, [Partial()]),
         '"w".*Interleaved is not': DTensor.from_local(torch.ones(5, 3), mesh, [Interleaved(0)]),
         r"has shape \(2, 3\).*give this rank \(5, 3\)": uneven,

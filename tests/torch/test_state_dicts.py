@@ -6,6 +6,7 @@ import pickle
 import random
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -99,6 +100,14 @@ def test_results_are_saved_without_tarena(client):
     saved = pickle.dumps([built, built.version])
     assert b"tarena" not in saved
     assert pickle.loads(saved) == [{"n": 1}, built.version]
+
+
+def test_versions_are_stored_as_plain_values(client):
+    tt.put(client, "policy", torch.ones(2))
+    version = tt.get_state_dict(client, "policy").version
+    tt.put_state_dict(client, "set", {"policy": version, "torch": torch.__version__})
+    expected = {"policy": int(version), "torch": str(torch.__version__)}
+    assert frozen(tt.get_state_dict(client, "set")) == frozen(expected)
 
 
 def holds_itself():
@@ -242,6 +251,17 @@ def test_non_strict_loading_says_what_it_skipped(client):
     assert (into["good"].tolist(), into["absent"].tolist()) == ([1, 1], [0, 0])
     with pytest.raises(tt.MismatchError, match='"good"'):
         tt.get_state_dict(client, "set", into={"good": torch.zeros(3)}, strict=False)
+
+
+def test_a_follower_that_starts_after_0_waits_for_the_first_version(client):
+    into = Net(2).state_dict()
+    with pytest.raises(tarena.NotFoundError):
+        tt.get_state_dict(client, "policy", into=into, after=None)
+    trainer = threading.Timer(0.05, tt.put_state_dict, (client, "policy", Net(1).state_dict()))
+    trainer.start()
+    tt.get_state_dict(client, "policy", into=into, after=0)
+    trainer.join()
+    assert frozen(into) == frozen(Net(1).state_dict())
 
 
 def test_picking_a_version(client):

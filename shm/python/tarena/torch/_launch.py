@@ -70,6 +70,8 @@ def run_token(world: int) -> str | None:
     group = dist.distributed_c10d._get_default_group()
     if group not in _tokens:
         _tokens[group] = _agree_on_token(group)
+        # Sets refuse a token once another has replaced it, so after the group comes a new one.
+        _lone_tokens.pop(os.getpid(), None)
     return _tokens[group]
 
 

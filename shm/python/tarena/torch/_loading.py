@@ -15,7 +15,7 @@ from ._contents import Contents
 from ._copies import Copies, inspect
 from ._matching import Matching, describe, read_value
 from ._optimizer import is_optimizer_state, like_by_shape, match_optimizer
-from ._results import Version, blaming, version_of
+from ._results import StateDict, Version, blaming, version_of
 from ._structure import CONTAINERS, TENSORS, Entry
 from ._tree import TENSOR_TYPES, Path, Tree, dotted
 from ._values import MAPPINGS
@@ -138,6 +138,8 @@ class Loading:
     ) -> None:
         """It takes all that is stored below it, as a fresh optimizer's state has to."""
         entry = matching.contents.entries.get(path)
+        if not isinstance(leaf, StateDict) or path:
+            matching.miss_foreign(path)
         if entry is None:
             if is_optimizer_state(path, parent) or path in matching.contents.foreign:
                 matching.miss(path)
@@ -158,6 +160,7 @@ class Loading:
             matching.miss(path)
         elif entry.kind in (*CONTAINERS, *TENSORS):
             self._reusable = False
+            matching.miss_foreign(entry.path)
             self._updates[slot] = matching.build(entry)
         else:
             matching.use(entry)

@@ -48,6 +48,13 @@ class Matching:
         world = self.contents.foreign.get(path)
         self.missing[dotted(path)] = f" (per rank, from a world of {world})" if world else ""
 
+    def miss_foreign(self, path: Path) -> None:
+        """For a place that takes all below it: per-rank values of another world will not come."""
+        foreign = self.contents.foreign
+        for each in foreign:
+            if each[: len(path)] == path and each[:-1] not in foreign:
+                self.miss(each)
+
     def differ(self, label: str, how: str) -> None:
         self.mismatched[label] = how
 

@@ -55,6 +55,7 @@ def match_optimizer(
         for key in absent:
             matching.miss((*path, key))
         return None
+    matching.miss_foreign(path)
     groups = matching.build(entries[(*path, "param_groups")])
     try:
         params = _pair_parameters(optimizer, groups)

@@ -1,8 +1,9 @@
 """Publishing tensors and state dicts."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -180,6 +181,34 @@ class _Publication:
             writer.alias(name, target)
 
 
+def _publish(
+    client: Client,
+    name: str,
+    seat: Seat,
+    gather: Callable[[], _Publication],
+    keep: int | None,
+    wait: bool,
+    timeout: float | None,
+) -> int | None:
+    if timeout is not None and not timeout >= 0:
+        raise ArgumentError(f"timeout is a number of seconds or None, not {timeout}")
+    expiry = None if timeout is None else max(_DEFAULT_EXPIRY_S, 2 * timeout)
+    try:
+        with closing(client.write(name, keep=keep, expiry=expiry, **seat._asdict())) as writer:
+            # A refusal inside this block tells the other ranks why, so they do not wait.
+            with writer:
+                gather().write(client, writer)
+                version = writer.commit()
+            return writer.wait(timeout) if wait and version is None else version
+    except TimedOutError as error:
+        error.args = (f"{error}; every rank has to make this call, unless it is given world=1",)
+        raise
+    except VersionFailedError as error:
+        if VALUE_PREFIX in str(error):
+            error.args = (f"{error}; name values that differ between ranks in per_rank",)
+        raise
+
+
 def put_state_dict(
     client: Client,
     name: str,
@@ -201,23 +230,8 @@ def put_state_dict(
     Without `wait` it returns after its own commit, with None if other ranks are missing.
     """
     seat = take_seat(name, step=step, rank=rank, world=world, run=run, group=group)
-    if timeout is not None and not timeout >= 0:
-        raise ArgumentError(f"timeout is a number of seconds or None, not {timeout}")
-    expiry = None if timeout is None else max(_DEFAULT_EXPIRY_S, 2 * timeout)
-    try:
-        with closing(client.write(name, keep=keep, expiry=expiry, **seat._asdict())) as writer:
-            # A refusal inside this block tells the other ranks why, so they do not wait.
-            with writer:
-                _Publication(state_dict, dtype, per_rank, seat).write(client, writer)
-                version = writer.commit()
-            return writer.wait(timeout) if wait and version is None else version
-    except TimedOutError as error:
-        error.args = (f"{error}; every rank has to make this call, unless it is given world=1",)
-        raise
-    except VersionFailedError as error:
-        if VALUE_PREFIX in str(error):
-            error.args = (f"{error}; name values that differ between ranks in per_rank",)
-        raise
+    gather = partial(_Publication, state_dict, dtype, per_rank, seat)
+    return _publish(client, name, seat, gather, keep, wait, timeout)
 
 
 def put(
@@ -236,21 +250,13 @@ def put(
     timeout: float | None = DEFAULT_TIMEOUT_S,
 ) -> int | None:
     """Publishes a tensor, or this rank's part of a DTensor, as a set with one tensor."""
-    if not isinstance(tensor, torch.Tensor):
-        raise ArgumentTypeError(
-            f"put() takes a tensor, not {type(tensor).__name__}; put_state_dict() takes a dict"
-        )
-    return put_state_dict(
-        client,
-        name,
-        {name: tensor},
-        step=step,
-        rank=rank,
-        world=world,
-        run=run,
-        group=group,
-        dtype={name: dtype},
-        keep=keep,
-        wait=wait,
-        timeout=timeout,
-    )
+    seat = take_seat(name, step=step, rank=rank, world=world, run=run, group=group)
+
+    def gather() -> _Publication:
+        if not isinstance(tensor, torch.Tensor):
+            raise ArgumentTypeError(
+                f"put() takes a tensor, not {type(tensor).__name__}; put_state_dict() takes a dict"
+            )
+        return _Publication({name: tensor}, {name: dtype}, (), seat)
+
+    return _publish(client, name, seat, gather, keep, wait, timeout)

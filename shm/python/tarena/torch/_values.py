@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.torch_version import TorchVersion
 
 from .._errors import ArgumentError, ArgumentTypeError
 from ._arrays import NUMPY_DTYPES, dtype_name
+from ._results import Version
 
 MAX_DEPTH = 64
 _LARGEST_EXACT_INT = 2**53  # other readers of JSON keep numbers as doubles
@@ -43,6 +45,8 @@ def encode(value: Any, depth: int = 0) -> Any:
         raise ArgumentError(f"the value is nested over {MAX_DEPTH} deep, or holds itself")
     if value is None or kind in (bool, str):
         return value
+    if kind in (Version, TorchVersion):
+        return encode(int(value) if kind is Version else str(value))
     if kind is int:
         return value if abs(value) <= _LARGEST_EXACT_INT else {"int": hex(value)}
     if kind is float:
