@@ -207,7 +207,7 @@ def test_a_failed_write_leaves_what_was_there(cli, client, flags):
 @pytest.fixture
 def unshare():
     """What to put before a command that mounts something for itself alone."""
-    command = ["unshare", "--user", "--map-root-user", "--mount"]
+    command = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     if subprocess.run([*command, "mount", "-t", "tmpfs", "small", "."]).returncode != 0:
         (pytest.fail if os.getenv("CI") == "true" else pytest.skip)("may not mount a tmpfs")
     return command

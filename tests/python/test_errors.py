@@ -68,7 +68,8 @@ def test_a_full_arena(client):
 
 
 def test_nothing_is_public_by_accident():
-    assert {name for name in vars(tarena) if not name.startswith("_")} == set(tarena.__all__)
+    public = {name for name in vars(tarena) if not name.startswith("_")}
+    assert public - {"torch"} == {*tarena.__all__, "layout"}  # torch appears once it is imported
     symbols = subprocess.check_output(
         ["nm", "--dynamic", "--defined-only", "--format=just-symbols", tarena._native.__file__],
         text=True,

@@ -205,3 +205,20 @@ def one_bad_reader(socket):
 def test_a_group_of_readers_fails_together(pool, server, client):
     tt.put(client, "w", torch.ones(2))
     pool.run(one_bad_reader, server.socket)
+
+
+def two_groups_write_one_set(socket):
+    rank = dist.get_rank()
+    group = [dist.new_group([0, 1]), dist.new_group([2, 3])][rank // 2]
+    with tarena.connect(socket) as client:
+        # Rank 0 of one group, and then rank 1 of the other.
+        for writer in (0, 3):
+            if rank == writer:
+                assert tt.put(client, "w", torch.ones(2), group=group, wait=False) is None
+            dist.barrier()
+
+
+def test_two_groups_do_not_complete_each_others_version(pool, server, client):
+    pool.run(two_groups_write_one_set, server.socket)
+    assert not client.exists("w")
+    client.delete("w")

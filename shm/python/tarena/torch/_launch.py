@@ -1,5 +1,6 @@
 """Who is writing: the defaults for rank, world, run and step."""
 
+import hashlib
 import itertools
 import os
 import uuid
@@ -75,6 +76,14 @@ def run_token(world: int) -> str | None:
     return _tokens[group]
 
 
+def _token_of_group(token: str, group: "dist.ProcessGroup") -> str:
+    """Or two groups of one size that write the same set would complete each other's versions."""
+    members = dist.get_process_group_ranks(group)
+    if members == list(range(dist.get_world_size())):
+        return token
+    return f"{token}-{hashlib.sha256(repr(members).encode()).hexdigest()[:12]}"
+
+
 def take_seat(
     name: str,
     *,
@@ -88,6 +97,8 @@ def take_seat(
     rank, world = rank_and_world(rank, world, group)
     if run is None:
         run = run_token(world)
+        if run is not None and group is not None and is_distributed():
+            run = _token_of_group(run, group)
     if step is None:
         step = next(_calls.setdefault((name, run, rank, world), itertools.count()))
     return Seat(step, rank, world, run)
