@@ -73,7 +73,7 @@ class Mounts:
 
     def __init__(self, holder_pid):
         self._root = Path(f"/proc/{holder_pid}/root")
-        self.prefix = ["nsenter", f"--mount=/proc/{holder_pid}/ns/mnt"]
+        self.prefix = ["nsenter", f"--target={holder_pid}", "--mount", "--root", "--wd"]
         self.run("umount", "--all", "--lazy", "--types", "hugetlbfs")
         self.run("mount", "-t", "tmpfs", "none", "/dev/shm")
 
