@@ -13,6 +13,8 @@ IN_CI = os.environ.get("CI") == "true"
 OPTIONS = {
     "demo": ["-Dpython=enabled", "-Dtests=disabled"],
     "release": ["-Dpython=enabled", "-Dtests=enabled"],
+    # Only configured, for clang-tidy, which may run while the release build does.
+    "lint": ["-Dpython=enabled", "-Dtests=enabled"],
     "asan": [
         "-Dpython=enabled",
         "-Dtests=enabled",

@@ -41,10 +41,10 @@ def passes(*command: str | Path) -> bool:
 
 
 def clang_tidy() -> bool:
-    if not builds.configure("release"):
+    if not builds.configure("lint"):
         return False
     # One entry for each file: clang-tidy would check a file once for every target that has it.
-    entries = json.loads((BUILD_ROOT / "release/compile_commands.json").read_text())
+    entries = json.loads((BUILD_ROOT / "lint/compile_commands.json").read_text())
     database = BUILD_ROOT / "cache/clang-tidy"
     database.mkdir(parents=True, exist_ok=True)
     unique = {entry["file"]: entry for entry in entries}
