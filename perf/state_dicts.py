@@ -121,6 +121,8 @@ def reshard_rounds(socket: str, folder: str, scale: Scale) -> list[dict[str, lis
     }
     rounds = []
     for number in range(scale.rounds(5) + 1):
+        for part in parts + expected:
+            part.view(torch.int32).add_(1)  # so that an earlier round's bytes fail the check
         spans = {}
         for way in list(ways)[:: -1 if number % 2 else 1]:
             for part in () if writing else parts:
