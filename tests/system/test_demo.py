@@ -16,6 +16,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+# Under ASan these spend minutes starting Python, and reach no C that other tests do not.
+pytestmark = pytest.mark.native_only
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
 HANG_GUARD_S = 180
 
@@ -144,7 +147,6 @@ def test_hub_model_is_downloaded_and_then_works_from_the_cache(demo, tmp_path, h
     assert "offline: using the cached copy" in offline.stderr
 
 
-@pytest.mark.native_only
 def test_without_the_hub_it_generates_the_default_shapes(demo):
     result = demo()
     assert_moved(result, 352_816_128, 352_816_128)  # as in distilgpt2's file
