@@ -42,6 +42,10 @@ ROUNDS = Rounds(warm_up=5, timed=11, small_calls=1000)
 SLOW_ROUNDS = Rounds(warm_up=1, timed=3, small_calls=200)
 
 
+class PeerGoneError(Exception):
+    """The peer crashed, or gave no answer in time."""
+
+
 class Peer:
     """A running worker. peer_workers/protocol.py describes what it is asked."""
 
@@ -54,7 +58,8 @@ class Peer:
     def _answer(self) -> str:
         ready, _, _ = select.select([self._process.stdout], [], [], ANSWER_TIMEOUT_S)
         line = self._process.stdout.readline() if ready else ""
-        require(line, f"the peer gave no answer:\n{self._log.read_text(errors='replace')[-4000:]}")
+        if not line:
+            raise PeerGoneError(self._log.read_text(errors="replace")[-4000:])
         return line.strip()
 
     def seconds(self, operation: str, size_bytes: int, count: int) -> float:
@@ -184,10 +189,14 @@ def torchstore(scale: Scale) -> Iterator[Result]:
     if not python:
         leave_out("torchstore", "it needs another torch, which only ./dev bench installs")
     elif can_isolate("torchstore"):
-        with started("torchstore", python, SLOW_ROUNDS) as peer:
-            for size in (large, small):
-                yield size(put, peer, "put", scale)
-                yield size(get_in_place, peer, "get", scale)
+        try:
+            with started("torchstore", python, SLOW_ROUNDS) as peer:
+                for size in (small, large):
+                    yield size(put, peer, "put", scale)
+                    yield size(get_in_place, peer, "get", scale)
+        except PeerGoneError as gone:  # its own messages can time out on two cores
+            print(gone, file=sys.stderr)
+            leave_out("the rest of torchstore", "it crashed")
 
 
 BENCHMARKS = [ray, redis, torchstore]
