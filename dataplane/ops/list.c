@@ -134,7 +134,7 @@ static int step_list_shards(struct op *op) {
             return op_reply_in_part(op);
         const struct shard *shard = listing->shard;
         struct wire_shard entry = {shard_bytes(listing->tensor, shard), shard->rank,
-                                   listing->tensor->ndim};
+                                   listing->tensor->ndim, TARENA_IN_ARENA};
         bytes_append(op_reply(op), &entry, sizeof entry);
         bytes_append(op_reply(op), shard->box, entry.ndim * sizeof(struct span));
     }

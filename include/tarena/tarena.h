@@ -177,7 +177,11 @@ void tarena_buffer_release(tarena_buffer *buffer);
 
 /* ---- Publishing ---- */
 
-#define TARENA_HAS_STEP 0x1U /* options and infos: `step` is meant */
+#define TARENA_HAS_STEP 0x1U  /* options and infos: `step` is meant */
+#define TARENA_PERSIST 0x2U   /* write options: persist the version as part of the commit */
+#define TARENA_PERSISTED 0x4U /* version infos: it is safe from power loss */
+#define TARENA_IN_ARENA 0x8U  /* shard infos: its bytes are in memory */
+#define TARENA_ON_DISK 0x10U  /* shard infos: its bytes are in a spill file */
 
 struct tarena_write_options {
     size_t size;

@@ -113,7 +113,9 @@ enum request_type {
     REQUEST_DELETE = 23,        /* u64 version, text set */
     REQUEST_STATS = 24,         /* -> JSON */
     REQUEST_ALIAS = 25,         /* writer; text name, text target */
-    REQUEST_BUCKET = 26, /* writer; `count` is the part; text name, a bucket -> wire_buffer */
+    REQUEST_BUCKET = 26,   /* writer; `count` is the part; text name, a bucket -> wire_buffer */
+    REQUEST_PERSIST = 27,  /* u64 version or 0 for the newest, text set -> u64 version */
+    REQUEST_PREFETCH = 28, /* hold; `count` picks, or none for the whole version */
     REQUEST_TYPES,
 };
 
@@ -150,8 +152,10 @@ struct wire_write {
     uint32_t keep;
     int64_t step;
     int64_t expiry_ns;
+    uint32_t keep_persisted;
+    uint32_t reserved;
 };
-static_assert(sizeof(struct wire_write) == 32, "layout");
+static_assert(sizeof(struct wire_write) == 40, "layout");
 
 struct wire_read {
     uint64_t flags;
@@ -239,8 +243,10 @@ struct wire_set {
     uint32_t keep;
     uint32_t versions;
     uint32_t pending;
+    uint32_t keep_persisted;
+    uint32_t persisted; /* of `versions` */
 };
-static_assert(sizeof(struct wire_set) == 48, "layout");
+static_assert(sizeof(struct wire_set) == 56, "layout");
 
 /* A version entry: this, text run. */
 struct wire_version {
@@ -270,6 +276,7 @@ static_assert(sizeof(struct wire_tensor) == 8, "layout");
 struct wire_shard {
     uint64_t size_bytes;
     uint32_t rank;
-    uint32_t ndim;
+    uint16_t ndim;
+    uint16_t flags; /* TARENA_IN_ARENA, TARENA_ON_DISK */
 };
 static_assert(sizeof(struct wire_shard) == 16, "layout");

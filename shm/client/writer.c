@@ -34,8 +34,14 @@ static int encode_write(struct request *request, const char *set,
         return status;
     if (options->step != 0 && !(options->flags & TARENA_HAS_STEP))
         return fail(EINVAL, "a step was given without the flag TARENA_HAS_STEP");
-    struct wire_write body = {options->flags, options->rank, options->world ?: 1,
-                              options->keep,  options->step, options->expiry_ns};
+    struct wire_write body = {options->flags,
+                              options->rank,
+                              options->world ?: 1,
+                              options->keep,
+                              options->step,
+                              options->expiry_ns,
+                              0,
+                              0};
     bytes_append(message, &body, sizeof body);
     status = request_append_name(request, set, "set name");
     if (status < 0)

@@ -97,7 +97,8 @@ static void build(struct raw_client *raw, enum request_type type, const struct h
         RAW_ADD(raw, struct wire_empty, TARENA_INT16, 2, {3, 5});
         break;
     case REQUEST_WRITE:
-        RAW_ADD(raw, struct wire_write, TARENA_HAS_STEP, 1, 2, 3, random_in(seed, 0, 1 << 30), 0);
+        RAW_ADD(raw, struct wire_write, TARENA_HAS_STEP, 1, 2, 3, random_in(seed, 0, 1 << 30), 0, 0,
+                0);
         raw_add_text(raw, "f");
         raw_add_text(raw, one_in(seed, 2) ? "" : "run");
         break;
