@@ -12,6 +12,7 @@ enum draft_state {
 
 struct seat {
     uint32_t client_id; /* 0 until the rank joins */
+    uint32_t waits;     /* its calls that wait for the other ranks */
     bool committed;
 };
 
@@ -27,6 +28,7 @@ struct draft {
     uint32_t world;
     uint32_t joined;
     uint32_t committed;
+    uint32_t waits; /* of all seats */
     uint32_t keep;
     int64_t expiry_ns;
     int64_t deadline_ns;

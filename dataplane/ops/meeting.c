@@ -73,17 +73,32 @@ static struct draft *find_draft(struct server *server, struct meeting *meeting, 
     return NULL;
 }
 
-/* Whether this rank is late for the attempt that failed, rather than trying the step again. A
- * client that took part in that attempt, or attached after it, is trying again. */
-static bool is_latecomer(const struct draft *failed, const struct session *session,
-                         const struct wire_write *options) {
+static bool took_part(const struct draft *draft, const struct session *session) {
+    for (uint32_t rank = 0; rank < draft->world; rank++)
+        if (draft->seats[rank].client_id == session->id)
+            return true;
+    return false;
+}
+
+static bool launch_lives_on(const struct server *server, const struct draft *failed) {
+    const struct session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
+        if (session->state == SESSION_ATTACHED && session->id <= failed->last_client_id &&
+            took_part(failed, session))
+            return true;
+    return false;
+}
+
+/* Whether this rank is late for the attempt that failed, rather than trying the step again. A rank
+ * may be slow even to attach. Without a run token it then looks like one of a new launch, and is
+ * taken for that once the writers of the attempt are gone. */
+static bool is_latecomer(const struct server *server, const struct draft *failed,
+                         const struct session *session, const struct wire_write *options) {
     if (options->world != failed->world || failed->seats[options->rank].client_id != 0 ||
-        session->id > failed->last_client_id)
+        took_part(failed, session))
         return false;
-    for (uint32_t rank = 0; rank < failed->world; rank++)
-        if (failed->seats[rank].client_id == session->id)
-            return false;
-    return true;
+    return failed->run.size > 0 || session->id <= failed->last_client_id ||
+           launch_lives_on(server, failed);
 }
 
 static int check_seat(const struct draft *draft, const struct wire_write *options,
@@ -116,7 +131,7 @@ static int join(struct server *server, struct meeting *meeting, const struct ses
     struct draft *draft =
         options->flags & TARENA_HAS_STEP ? find_draft(server, meeting, run, options->step) : NULL;
     if (draft && draft->state == DRAFT_FAILED) {
-        if (is_latecomer(draft, session, options)) {
+        if (is_latecomer(server, draft, session, options)) {
             take_seat(draft, session, options->rank);
             return draft_report_failure(draft, &server->error);
         }
@@ -161,6 +176,45 @@ void meeting_supersede(struct server *server, const struct draft *published) {
             draft_fail(server, draft, "the later step %" PRId64 " was published first",
                        published->step);
     }
+}
+
+/* A rank that waits for `other` and has not joined `draft`, or else the world. */
+static uint32_t rank_held_up(const struct draft *other, const struct draft *draft) {
+    uint32_t rank = 0;
+    while (rank < other->world &&
+           (other->seats[rank].waits == 0 || draft->seats[rank].client_id != 0))
+        rank++;
+    return rank;
+}
+
+static void fail_skipped(struct server *server, struct draft *earlier, uint32_t rank_behind,
+                         const struct draft *later, uint32_t rank_ahead) {
+    draft_fail(server, earlier, "rank %u skipped it, and waits for rank %u on step %" PRId64,
+               rank_ahead, rank_behind, later->step);
+}
+
+void meeting_begin_wait(struct server *server, struct draft *draft, uint32_t rank) {
+    draft->seats[rank].waits++;
+    draft->waits++;
+    for (struct draft *other = TAILQ_FIRST(&draft->meeting->drafts), *next; other; other = next) {
+        next = TAILQ_NEXT(other, meeting_link);
+        if (other->state != DRAFT_OPEN || other->waits == 0 || other->world != draft->world ||
+            other->seats[rank].client_id != 0 || !text_equal(other->run, draft->run))
+            continue;
+        uint32_t peer = rank_held_up(other, draft);
+        if (peer == other->world)
+            continue;
+        if (draft->step < other->step) {
+            fail_skipped(server, draft, rank, other, peer);
+            return;
+        }
+        fail_skipped(server, other, peer, draft, rank);
+    }
+}
+
+void meeting_end_wait(struct draft *draft, uint32_t rank) {
+    draft->seats[rank].waits--;
+    draft->waits--;
 }
 
 void meeting_dissolve(struct server *server, struct text set) {

@@ -20,6 +20,11 @@ int meeting_join(struct server *server, const struct session *session, struct te
 /* Fails the earlier steps of the run that has just published a version. */
 void meeting_supersede(struct server *server, const struct draft *published);
 
+/* Bracket a rank's wait for an open draft. Where two ranks wait for each other on different steps
+ * of a run, the earlier step fails, which may be this one. */
+void meeting_begin_wait(struct server *server, struct draft *draft, uint32_t rank);
+void meeting_end_wait(struct draft *draft, uint32_t rank);
+
 /* Fails a set's drafts, and forgets its runs. */
 void meeting_dissolve(struct server *server, struct text set);
 

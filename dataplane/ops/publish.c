@@ -60,11 +60,15 @@ const struct op_type op_write = {.step = step_write, .writes = true};
 struct waiting {
     struct writer *writer;
     bool recorded;
+    bool awaits_ranks;
 };
 
 static void finish_waiting(struct op *op, int status) {
     (void)status;
-    writer_release(OP_STATE(op, struct waiting)->writer);
+    struct waiting *waiting = OP_STATE(op, struct waiting);
+    if (waiting->awaits_ranks)
+        meeting_end_wait(waiting->writer->draft, waiting->writer->rank);
+    writer_release(waiting->writer);
 }
 
 static int report_outcome(struct op *op, struct draft *draft) {
@@ -102,6 +106,14 @@ static int step_commit(struct op *op) {
 
 const struct op_type op_commit = {step_commit, finish_waiting, sizeof(struct waiting), true};
 
+static int await_ranks(struct op *op, struct waiting *wait) {
+    struct draft *draft = wait->writer->draft;
+    if (!wait->awaits_ranks)
+        meeting_begin_wait(op->server, draft, wait->writer->rank);
+    wait->awaits_ranks = true;
+    return draft->state == DRAFT_OPEN ? op_wait_in(op, &draft->waiters) : report_outcome(op, draft);
+}
+
 static int step_wait(struct op *op) {
     struct waiting *wait = OP_STATE(op, struct waiting);
     if (!wait->writer) {
@@ -119,7 +131,7 @@ static int step_wait(struct op *op) {
         return error_set(op_error(op), EINVAL, "rank %u has to commit before it waits",
                          wait->writer->rank);
     if (!op_timed_out(op))
-        return op_wait_in(op, &draft->waiters);
+        return await_ranks(op, wait);
     error_format(op_error(op), "timed out waiting for ");
     draft_describe(draft, op_error(op));
     error_append(op_error(op), ": ");

@@ -14,6 +14,7 @@ from system_support import (
     put_rows,
     raises,
     step_together,
+    wait_until,
 )
 
 import tarena
@@ -87,6 +88,102 @@ def test_a_rank_that_comes_late_to_a_displaced_step_is_told(client, connect):
     with raises(VersionFailedError, "the later step 8 was published first"):
         join(ranks[1], 1, step=7)
     assert steps_of(client) == [8]
+
+
+@pytest.mark.parametrize("run", [None, "a"])
+def test_a_rank_that_attaches_after_the_failure_is_told_and_goes_on(connect, run):
+    fast = connect()
+    join(fast, 0, run=run, step=0).abort("the loss is NaN")
+    ahead = commit_rows(fast, 0, run=run, step=1)
+    slow = connect()
+    with raises(VersionFailedError, "step 0", "the loss is NaN"):
+        join(slow, 1, run=run, step=0)
+    assert commit_rows(slow, 1, run=run, step=1).wait(timeout=0) == ahead.wait(timeout=0)
+
+
+def leave_a_failed_step(server, client, run):
+    with tarena.connect(server.socket) as gone:
+        join(gone, 0, run=run).abort("the loss is NaN")
+    wait_until(lambda: len(client.stats()["clients"]) == 1)
+
+
+def test_a_slow_rank_of_a_run_is_told_once_after_the_others_have_left(server, client, connect):
+    leave_a_failed_step(server, client, "a")
+    slow = connect()
+    with raises(VersionFailedError, "the loss is NaN"):
+        join(slow, 1, run="a")
+    retry = commit_rows(slow, 1, run="a")
+    assert commit_rows(connect(), 0, run="a").wait(timeout=0) == retry.wait(timeout=0)
+
+
+@pytest.mark.parametrize("runs", [(None, None), ("a", "b")])
+def test_a_new_launch_hears_nothing_of_the_failure(server, client, connect, runs):
+    leave_a_failed_step(server, client, runs[0])
+    first = commit_rows(connect(), 1, run=runs[1])
+    assert commit_rows(connect(), 0, run=runs[1]).wait(timeout=0) == first.wait(timeout=0)
+
+
+@pytest.mark.parametrize("run", [None, "a"])
+def test_a_rank_may_try_again_with_a_new_client(connect, run):
+    join(connect(), 0, run=run).abort()
+    publish_rows([connect(), connect()], run=run)
+
+
+@pytest.mark.parametrize("run", [None, "a"])
+@pytest.mark.parametrize("first_to_wait", [0, 1])
+def test_ranks_that_wait_for_each_other_fail_the_earlier_step(
+    server, client, spawn, run, first_to_wait
+):
+    def behind():
+        own = tarena.connect(server.socket)
+        writer = commit_rows(own, 0, run=run, step=7)
+        yield
+        with raises(VersionFailedError, "step 7", "rank 1 skipped it", "rank 0", "step 8"):
+            writer.wait(timeout=HANG_GUARD_S)
+        yield commit_rows(own, 0, run=run, step=8).wait(timeout=0)
+
+    def ahead():
+        writer = commit_rows(tarena.connect(server.socket), 1, run=run, step=8)
+        yield
+        yield writer.wait(timeout=HANG_GUARD_S)
+
+    peers = [spawn(behind), spawn(ahead)]
+    step_together(peers)
+    peers[first_to_wait].begin()
+    with pytest.raises(tarena.TimedOutError):
+        client.read("policy", timeout=0.02)
+    peers[1 - first_to_wait].begin()
+    assert [peer.result() for peer in peers] == client.versions("policy") * 2
+    assert steps_of(client) == [8]
+
+
+def test_a_wait_that_has_ended_fails_no_step(client, connect):
+    ranks = [connect(), connect()]
+    writers = [commit_rows(ranks[rank], rank, step=7 + rank) for rank in (0, 1)]
+    for writer in writers * 2:
+        with pytest.raises(tarena.TimedOutError):
+            writer.wait(timeout=0.005)
+    commit_rows(ranks[1], 1, step=7)
+    commit_rows(ranks[0], 0, step=8)
+    assert steps_of(client) == [7, 8]
+
+
+def test_a_fast_rank_may_wait_on_a_later_step(server, client, spawn):
+    def fast():
+        own = tarena.connect(server.socket)
+        writers = [commit_rows(own, 0, world=3, step=step) for step in (7, 8)]
+        yield
+        yield writers[1].wait(timeout=HANG_GUARD_S)
+
+    peer = spawn(fast)
+    peer.step()
+    peer.begin()
+    for step in (7, 8):
+        with pytest.raises(tarena.TimedOutError):
+            commit_rows(client, 1, world=3, step=step).wait(timeout=0.02)
+        last = commit_rows(client, 2, world=3, step=step)
+    assert peer.result() == last.wait(timeout=0)
+    assert steps_of(client) == [7, 8]
 
 
 def test_a_fast_rank_may_be_steps_ahead(client):
