@@ -46,5 +46,6 @@ extern const struct command stats_command;
 extern const struct command ls_command;
 extern const struct command show_command;
 extern const struct command rm_command;
+extern const struct command persist_command;
 extern const struct command import_command;
 extern const struct command export_command;

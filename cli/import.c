@@ -15,9 +15,11 @@ static int publish(tarena_client *client, const struct invocation *invocation,
                    const struct checkpoint *checkpoint, uint64_t *version, struct error *error) {
     struct tarena_write_options options = {
         .size = sizeof options,
-        .flags = option_given(&invocation->options, OPTION_NEW_STEP) ? TARENA_HAS_STEP : 0,
+        .flags = (option_given(&invocation->options, OPTION_NEW_STEP) ? TARENA_HAS_STEP : 0) |
+                 (option_given(&invocation->options, OPTION_PERSIST) ? TARENA_PERSIST : 0),
         .step = invocation->options.step,
         .keep = (uint32_t)invocation->options.keep,
+        .keep_persisted = (uint32_t)invocation->options.keep_persisted,
     };
     tarena_writer *writer;
     int result =
@@ -89,7 +91,8 @@ const struct command import_command = {
                    "checked first, and a failure or Ctrl-C publishes nothing.",
     .operands = {"FILE", "NAME"},
     .required_operands = 2,
-    .options = OPTION_BIT(OPTION_NEW_STEP) | OPTION_BIT(OPTION_KEEP),
+    .options = OPTION_BIT(OPTION_NEW_STEP) | OPTION_BIT(OPTION_KEEP) | OPTION_BIT(OPTION_PERSIST) |
+               OPTION_BIT(OPTION_KEEP_PERSISTED),
     .examples = {{"import model.safetensors policy", "One file."},
                  {"import checkpoint-500/ policy --step 500 --keep 1",
                   "A sharded checkpoint, which then is the set's only version."}},

@@ -21,7 +21,9 @@ static void print_as_json(const tarena_list *sets) {
         json_put_count(object, "tensors", set->tensors);
         json_put_count(object, "versions", set->versions);
         json_put_count(object, "pending", set->pending);
+        json_put_count(object, "persisted", set->persisted);
         json_put_count(object, "keep", set->keep);
+        json_put_count(object, "keep_persisted", set->keep_persisted);
         json_put_count(object, "size_bytes", set->size_bytes);
         json_array_append_new(array, object);
     }
@@ -29,17 +31,17 @@ static void print_as_json(const tarena_list *sets) {
 }
 
 static void print_as_table(const tarena_list *sets) {
-    struct columns table = {.alignment = "lrrrrrrr"};
-    columns_row(&table, "NAME", "VERSION", "STEP", "TENSORS", "VERSIONS", "PENDING", "KEEP",
-                "SIZE");
+    struct columns table = {.alignment = "lrrrrrrrr"};
+    columns_row(&table, "NAME", "VERSION", "STEP", "TENSORS", "VERSIONS", "PENDING", "PERSISTED",
+                "KEEP", "SIZE");
     for (size_t i = 0; i < tarena_list_count(sets); i++) {
         const struct tarena_set_info *set = tarena_list_set_at(sets, i);
         columns_row(&table, set->name,
                     figure_optional(set->newest_version > 0, (int64_t)set->newest_version).text,
                     figure_optional(has_step(set), set->newest_step).text,
                     figure_count(set->tensors).text, figure_count(set->versions).text,
-                    figure_count(set->pending).text, figure_count(set->keep).text,
-                    size_format(set->size_bytes).text);
+                    figure_count(set->pending).text, figure_count(set->persisted).text,
+                    figure_count(set->keep).text, size_format(set->size_bytes).text);
     }
     columns_print(&table);
 }

@@ -18,6 +18,7 @@ cli_lib = static_library(
     'output/json.c',
     'output/progress.c',
     'output/text.c',
+    'persist.c',
     'rm.c',
     'safetensors/checkpoint.c',
     'safetensors/format.c',

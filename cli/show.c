@@ -63,6 +63,7 @@ static void put_version(json_t *object, const tarena_list *list, size_t index) {
     const struct tarena_version_info *info = tarena_list_version_at(list, index);
     json_put_optional(object, "version", info->version > 0, (int64_t)info->version);
     json_put_text(object, "state", info->version > 0 ? "published" : "pending");
+    json_put_flag(object, "persisted", info->flags & TARENA_PERSISTED);
     json_put_optional(object, "step", info->flags & TARENA_HAS_STEP, info->step);
     json_object_set_new(object, "run", *info->run ? json_of_text(info->run) : json_null());
     json_put_count(object, "world", info->world);
@@ -96,6 +97,8 @@ static void put_shard(json_t *object, const tarena_list *list, size_t index) {
     json_put_shape(object, "length", info->ndim, info->length);
     json_put_count(object, "rank", info->rank);
     json_put_count(object, "size_bytes", info->size_bytes);
+    json_put_flag(object, "in_arena", info->flags & TARENA_IN_ARENA);
+    json_put_flag(object, "on_disk", info->flags & TARENA_ON_DISK);
 }
 
 static void put_list(json_t *root, const char *key, const tarena_list *list,
@@ -127,8 +130,9 @@ static void print_as_json(const struct report *report) {
 }
 
 static void print_versions(const struct report *report) {
-    struct columns table = {.alignment = "rrlrrrrr"};
-    columns_row(&table, "VERSION", "STEP", "RUN", "RANKS", "TENSORS", "SIZE", "HOLDS", "AGE");
+    struct columns table = {.alignment = "rrlrrrlrr"};
+    columns_row(&table, "VERSION", "STEP", "RUN", "RANKS", "TENSORS", "SIZE", "PERSISTED", "HOLDS",
+                "AGE");
     int64_t now_ns = clock_unix_ns();
     for (size_t i = 0; i < count_of(report->versions); i++) {
         const struct tarena_version_info *info = tarena_list_version_at(report->versions, i);
@@ -138,11 +142,11 @@ static void print_versions(const struct report *report) {
                      info->version == report->chosen ? "* " : "", info->version);
         char ranks[32];
         snprintf(ranks, sizeof ranks, "%" PRIu32 "/%" PRIu32, info->committed, info->world);
-        columns_row(&table, version,
-                    figure_optional(info->flags & TARENA_HAS_STEP, info->step).text,
-                    *info->run ? info->run : "-", ranks, figure_count(info->tensors).text,
-                    size_format(info->size_bytes).text, figure_count(info->holds).text,
-                    figure_duration(now_ns - info->time_unix_ns).text);
+        columns_row(
+            &table, version, figure_optional(info->flags & TARENA_HAS_STEP, info->step).text,
+            *info->run ? info->run : "-", ranks, figure_count(info->tensors).text,
+            size_format(info->size_bytes).text, info->flags & TARENA_PERSISTED ? "yes" : "no",
+            figure_count(info->holds).text, figure_duration(now_ns - info->time_unix_ns).text);
     }
     columns_print(&table);
 }
@@ -169,14 +173,21 @@ static void print_blobs(const tarena_list *blobs) {
     columns_print(&table);
 }
 
+static const char *tier_of(const struct tarena_shard_info *shard) {
+    if (!(shard->flags & TARENA_ON_DISK))
+        return "arena";
+    return shard->flags & TARENA_IN_ARENA ? "arena+disk" : "disk";
+}
+
 static void print_shards(const tarena_list *shards) {
-    struct columns table = {.alignment = "llrr"};
-    columns_row(&table, "OFFSET", "LENGTH", "RANK", "SIZE");
+    struct columns table = {.alignment = "llrrl"};
+    columns_row(&table, "OFFSET", "LENGTH", "RANK", "SIZE", "TIER");
     for (size_t i = 0; i < count_of(shards); i++) {
         const struct tarena_shard_info *info = tarena_list_shard_at(shards, i);
         columns_row(&table, shape_format(info->ndim, info->offset).text,
                     shape_format(info->ndim, info->length).text,
-                    figure_optional(true, info->rank).text, size_format(info->size_bytes).text);
+                    figure_optional(true, info->rank).text, size_format(info->size_bytes).text,
+                    tier_of(info));
     }
     columns_print(&table);
 }

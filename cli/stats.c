@@ -27,6 +27,15 @@ static struct figure counted_at(const json_t *object, const char *key, const cha
     return figure_counted(number_at(object, key), noun);
 }
 
+static struct figure count_at(const json_t *object, const char *key) {
+    return figure_count(number_at(object, key));
+}
+
+static double percent_used(const json_t *tier) {
+    uint64_t size_bytes = number_at(tier, "size_bytes");
+    return size_bytes ? 100 * (double)number_at(tier, "used_bytes") / (double)size_bytes : 0;
+}
+
 static struct figure id_at(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
     return figure_optional(json_is_integer(value), json_integer_value(value));
@@ -56,29 +65,57 @@ static void add_daemon(struct columns *table, const json_t *stats) {
 }
 
 static void add_arena(struct columns *table, const json_t *arena) {
-    uint64_t size_bytes = number_at(arena, "size_bytes");
-    double used = size_bytes ? (double)number_at(arena, "used_bytes") / (double)size_bytes : 0;
-    add_line(table, "arena", "%s on %s, pages of %s, NUMA: %s", size_format(size_bytes).text,
+    add_line(table, "arena", "%s on %s, pages of %s, NUMA: %s", size_at(arena, "size_bytes").text,
              text_at(arena, "backing"), size_at(arena, "page_bytes").text, text_at(arena, "numa"));
     add_line(table, "used", "%s (%.0f%%), of which %s pinned", size_at(arena, "used_bytes").text,
-             100 * used, size_at(arena, "pinned_bytes").text);
+             percent_used(arena), size_at(arena, "pinned_bytes").text);
     add_line(table, "free", "%s, largest block %s", size_at(arena, "free_bytes").text,
              size_at(arena, "largest_free_bytes").text);
 }
 
+static void add_spill(struct columns *table, const json_t *spill, const json_t *arena) {
+    if (!json_is_object(spill)) {
+        add_line(table, "spill", "none");
+        return;
+    }
+    add_line(table, "spill", "%s (%.0f%%) of %s in %s; %s of the arena is set aside for reads",
+             size_at(spill, "used_bytes").text, percent_used(spill),
+             size_at(spill, "size_bytes").text, counted_at(spill, "folders", "folder").text,
+             size_at(arena, "reserved_bytes").text);
+    add_line(table, "disk", "%s in %s (%s failed), %s in %s (%s failed), %s evicted",
+             size_at(spill, "written_bytes").text, counted_at(spill, "writes", "write").text,
+             count_at(spill, "failed_writes").text, size_at(spill, "read_bytes").text,
+             counted_at(spill, "reads", "read").text, count_at(spill, "failed_reads").text,
+             size_at(spill, "evicted_bytes").text);
+    add_line(table, "engine", "%s, %s, %s, %s in flight", text_at(spill, "engine"),
+             json_is_true(json_object_get(spill, "direct")) ? "O_DIRECT" : "page cache",
+             json_is_true(json_object_get(spill, "registered")) ? "registered buffers"
+                                                                : "unregistered buffers",
+             count_at(spill, "in_flight").text);
+    if (*text_at(spill, "slower_because"))
+        add_line(table, "slower", "%s", text_at(spill, "slower_because"));
+}
+
+static void add_journal(struct columns *table, const json_t *journal) {
+    if (json_is_object(journal))
+        add_line(table, "journal", "%s, %s", size_at(journal, "size_bytes").text,
+                 counted_at(journal, "compactions", "compaction").text);
+    else
+        add_line(table, "journal", "none: nothing outlives this daemon");
+}
+
 static void add_catalog(struct columns *table, const json_t *catalog) {
-    add_line(
-        table, "catalog", "%s, %s (and %s pending), %s, %s, %s",
-        counted_at(catalog, "sets", "set").text, counted_at(catalog, "versions", "version").text,
-        figure_count(number_at(catalog, "pending")).text,
-        counted_at(catalog, "tensors", "tensor").text, counted_at(catalog, "shards", "shard").text,
-        counted_at(catalog, "extents", "extent").text);
+    add_line(table, "catalog", "%s, %s (%s persisted, and %s pending), %s, %s, %s",
+             counted_at(catalog, "sets", "set").text,
+             counted_at(catalog, "versions", "version").text, count_at(catalog, "persisted").text,
+             count_at(catalog, "pending").text, counted_at(catalog, "tensors", "tensor").text,
+             counted_at(catalog, "shards", "shard").text,
+             counted_at(catalog, "extents", "extent").text);
 }
 
 static void add_traffic(struct columns *table, const json_t *traffic) {
-    add_line(table, "requests", "%s, of which %s failed",
-             figure_count(number_at(traffic, "requests")).text,
-             figure_count(number_at(traffic, "failed_requests")).text);
+    add_line(table, "requests", "%s, of which %s failed", count_at(traffic, "requests").text,
+             count_at(traffic, "failed_requests").text);
     add_line(table, "traffic", "%s put, %s got, %s viewed; the daemon copied %s",
              size_at(traffic, "put_bytes").text, size_at(traffic, "get_bytes").text,
              size_at(traffic, "view_bytes").text, size_at(traffic, "daemon_copied_bytes").text);
@@ -93,8 +130,7 @@ static void print_clients(const json_t *clients) {
         columns_row(&table, id_at(client, "id").text, id_at(client, "pid").text,
                     id_at(client, "uid").text, text_at(client, "command"), text_at(client, "role"),
                     json_is_true(json_object_get(client, "attached")) ? "attached" : "detached",
-                    figure_count(number_at(client, "rings")).text,
-                    figure_count(number_at(client, "handles")).text,
+                    count_at(client, "rings").text, count_at(client, "handles").text,
                     size_at(client, "pinned_bytes").text);
     }
     columns_print(&table);
@@ -104,6 +140,8 @@ static void print_as_tables(const json_t *stats) {
     struct columns table = {.alignment = "ll"};
     add_daemon(&table, stats);
     add_arena(&table, json_object_get(stats, "arena"));
+    add_spill(&table, json_object_get(stats, "spill"), json_object_get(stats, "arena"));
+    add_journal(&table, json_object_get(stats, "journal"));
     add_catalog(&table, json_object_get(stats, "catalog"));
     add_traffic(&table, json_object_get(stats, "traffic"));
     columns_print(&table);
@@ -132,9 +170,9 @@ static int run(tarena_client *client, const struct invocation *invocation, struc
 const struct command stats_command = {
     .name = "stats",
     .alias = "status",
-    .summary = "show the daemon's arena, traffic and clients",
-    .description = "Show how full the arena is, what the daemon has moved since it started, and\n"
-                   "what each client pins.",
+    .summary = "show the daemon's arena, spill, traffic and clients",
+    .description = "Show how full the arena and the spill folders are, what the daemon has moved\n"
+                   "since it started, and what each client pins.",
     .examples = {{"stats", "An overview."},
                  {"stats --json | jq .arena.free_bytes", "One figure, for a script."}},
     .run = run,

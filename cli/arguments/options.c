@@ -38,6 +38,10 @@ static int parse_keep(const char *text, struct options *options, struct error *e
     return parse_integer(text, 1, TARENA_MAX_VERSIONS, &options->keep, error);
 }
 
+static int parse_keep_persisted(const char *text, struct options *options, struct error *error) {
+    return parse_integer(text, 1, TARENA_MAX_VERSIONS, &options->keep_persisted, error);
+}
+
 static int parse_tensor(const char *text, struct options *options, struct error *error) {
     options->tensor = text;
     return *text ? 0 : error_set(error, EINVAL, "the name is empty");
@@ -80,6 +84,10 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_NEW_STEP] = {"step", "N", "label the new version with this step", .parse = parse_step},
     [OPTION_KEEP] = {"keep", "N", "versions that the set keeps from now on (at first 2)",
                      .parse = parse_keep},
+    [OPTION_PERSIST] = {.name = "persist", .help = "also make it safe from power loss"},
+    [OPTION_KEEP_PERSISTED] = {"keep-persisted", "N",
+                               "persisted versions that it keeps (at first 1)",
+                               .parse = parse_keep_persisted},
     [OPTION_TENSOR] = {"tensor", "T", "only this tensor", .parse = parse_tensor},
     [OPTION_SLICE] = {"slice", "SLICE", "only this part of it, as in NumPy: '2:6, ::2'",
                       .needs = OPTION_BIT(OPTION_TENSOR), .parse = parse_slice},

@@ -14,6 +14,8 @@ enum option_id {
     OPTION_STEP,
     OPTION_NEW_STEP,
     OPTION_KEEP,
+    OPTION_PERSIST,
+    OPTION_KEEP_PERSISTED,
     OPTION_TENSOR,
     OPTION_SLICE,
     OPTION_DTYPE,
@@ -37,6 +39,7 @@ struct options {
     int64_t version;
     int64_t step;
     int64_t keep;
+    int64_t keep_persisted;
     const char *tensor;
     struct slice_list slice;
     int32_t dtype;

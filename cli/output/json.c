@@ -24,6 +24,10 @@ void json_put_count(json_t *object, const char *key, uint64_t count) {
     json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
+void json_put_flag(json_t *object, const char *key, bool set) {
+    json_object_set_new(object, key, json_boolean(set));
+}
+
 void json_put_optional(json_t *object, const char *key, bool present, int64_t number) {
     json_object_set_new(object, key, present ? json_integer(number) : json_null());
 }

@@ -10,8 +10,9 @@
  *   E2BIG      one of the TARENA_MAX_* limits was passed
  *   EEXIST     this rank already joined or committed, or already put this box
  *   ESTALE     the pending version failed; the message says why, and the step can be tried again
- *   ENOTSUP    the region cannot be a view
- *   ENOSPC     the arena is full
+ *   ENOTSUP    the region cannot be a view, or this daemon cannot persist
+ *   ENOSPC     the arena is full, and so are the spill folders if there are any
+ *   EIO        a spill file cannot be read or written, or a checksum does not match
  *   ENOMEM     this process or the daemon is out of memory of its own
  *   ETIMEDOUT  a timeout passed
  *   EINTR      the should_stop callback ended the call
@@ -141,6 +142,8 @@ struct tarena_connect_options {
      * done. Calls that free a handle do not run it, and none does after tarena_disconnect(). */
     int (*should_stop)(void *context);
     void *context;
+    /* How long a call waits for a new daemon after the last one went away. 0: 5 seconds. */
+    int64_t reconnect_timeout_ns;
 };
 
 /* Attaches to a daemon. `options` may be NULL. If the daemon goes away, calls in flight and open
@@ -185,13 +188,16 @@ void tarena_buffer_release(tarena_buffer *buffer);
 
 struct tarena_write_options {
     size_t size;
-    uint32_t flags;    /* TARENA_HAS_STEP, which several writers need */
+    uint32_t flags;    /* TARENA_HAS_STEP, which several writers need; TARENA_PERSIST */
     uint32_t rank;     /* below `world` */
     uint32_t world;    /* how many writers meet on (set, run, step). 0: 1 */
     uint32_t keep;     /* versions that the set keeps from now on. 0: as before, at first 2 */
     int64_t step;      /* the user's label; it may go back or repeat */
     const char *run;   /* a token for one launch of the job, or NULL */
     int64_t expiry_ns; /* fail the version when no writer acts for this long. 0: 10 minutes */
+    /* Persisted versions that the set keeps, however old. 0: as before, at first 1. */
+    uint32_t keep_persisted;
+    uint32_t reserved;
 };
 
 /* One box of a tensor. */
@@ -233,7 +239,9 @@ int tarena_writer_put_blob(tarena_writer *writer, const char *name, const void *
 int tarena_writer_alias(tarena_writer *writer, const char *name, const char *target);
 
 /* Records this rank as done. The last rank's commit also publishes, so it reports a hole.
- * `version`, if not NULL, gets the new version's number, or 0 while other ranks are missing. */
+ * `version`, if not NULL, gets the new version's number, or 0 while other ranks are missing.
+ * If any rank gave TARENA_PERSIST, the commit that publishes, and every wait, return only once the
+ * version is persisted. If that fails, their message says that it is published all the same. */
 int tarena_writer_commit(tarena_writer *writer, uint64_t *version);
 
 /* After a commit, waits until the version is published. A timeout names the missing ranks. */
@@ -276,7 +284,7 @@ struct tarena_version_info {
     uint64_t version; /* 0 while pending */
     int64_t step;
     const char *run; /* "" without one */
-    uint32_t flags;  /* TARENA_HAS_STEP */
+    uint32_t flags;  /* TARENA_HAS_STEP, TARENA_PERSISTED */
     uint32_t world;
     uint32_t committed; /* ranks */
     uint32_t holds;
@@ -308,6 +316,12 @@ int tarena_reader_view(tarena_reader *reader, const struct tarena_get_item *item
 /* Maps a blob as a read-only array of uint8. */
 int tarena_reader_blob(tarena_reader *reader, const char *name, tarena_buffer **view);
 
+/* Brings the spilled shards that the items touch back into the arena, whole, and returns when they
+ * are in. It stops at half of the arena. With a `count` of 0 it takes the whole version. The items'
+ * destinations are not used. */
+int tarena_reader_prefetch(tarena_reader *reader, const struct tarena_get_item *items,
+                           size_t count);
+
 void tarena_reader_close(tarena_reader *reader);
 
 /* tarena_reader_get() on the set's newest version, in one round trip. `version` may be NULL. */
@@ -326,6 +340,8 @@ struct tarena_set_info {
     uint32_t pending;
     uint64_t tensors;    /* in the newest version */
     uint64_t size_bytes; /* of all its versions */
+    uint32_t keep_persisted;
+    uint32_t persisted; /* of `versions` */
 };
 
 struct tarena_tensor_info {
@@ -343,14 +359,19 @@ struct tarena_shard_info {
     int64_t offset[TARENA_MAX_DIMS];
     int64_t length[TARENA_MAX_DIMS];
     uint64_t size_bytes;
+    uint32_t flags; /* TARENA_IN_ARENA, TARENA_ON_DISK, or both */
 };
 
 /* 1 if the set has a published version, 0 if not. */
 int tarena_exists(tarena_client *client, const char *set);
 
 /* Removes one version, or with 0 the whole set, whose pending versions then fail. Readers and
- * views keep what they have. */
+ * views keep what they have. A persisted version is gone from the disk too when this returns. */
 int tarena_delete(tarena_client *client, const char *set, uint64_t version);
+
+/* Returns once a published version, or with 0 the newest, is safe from power loss. `persisted`, if
+ * not NULL, gets its number. -ENOTSUP if the daemon has no spill folder, or is ephemeral. */
+int tarena_persist(tarena_client *client, const char *set, uint64_t version, uint64_t *persisted);
 
 /* Sets whose names start with `prefix`, which may be NULL, in byte order. */
 int tarena_list_sets(tarena_client *client, const char *prefix, tarena_list **sets);
@@ -446,8 +467,12 @@ int tarena_reader_view_submit(tarena_queue *queue, uint64_t tag, tarena_reader *
                               const struct tarena_get_item *item, tarena_buffer **view);
 int tarena_reader_blob_submit(tarena_queue *queue, uint64_t tag, tarena_reader *reader,
                               const char *name, tarena_buffer **view);
+int tarena_reader_prefetch_submit(tarena_queue *queue, uint64_t tag, tarena_reader *reader,
+                                  const struct tarena_get_item *items, size_t count);
 int tarena_get_submit(tarena_queue *queue, uint64_t tag, const char *set,
                       const struct tarena_get_item *items, size_t count, uint64_t *version);
+int tarena_persist_submit(tarena_queue *queue, uint64_t tag, const char *set, uint64_t version,
+                          uint64_t *persisted);
 
 #ifdef __cplusplus
 }

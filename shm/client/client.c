@@ -8,6 +8,7 @@
 #include "shm/layout/dtype.h"
 
 #define DEFAULT_DAEMON_TIMEOUT_NS (30 * NS_PER_S)
+#define DEFAULT_RECONNECT_TIMEOUT_NS (5 * NS_PER_S)
 #define SHORTEST_DAEMON_TIMEOUT_NS (10 * NS_PER_MS)
 
 struct tarena_client {
@@ -47,6 +48,8 @@ static int take_options(const struct tarena_connect_options *options,
     int64_t timeout_ns = options->daemon_timeout_ns ?: DEFAULT_DAEMON_TIMEOUT_NS;
     settings->daemon_timeout_ns =
         timeout_ns < 0 ? NEVER : MAX(timeout_ns, SHORTEST_DAEMON_TIMEOUT_NS);
+    timeout_ns = options->reconnect_timeout_ns ?: DEFAULT_RECONNECT_TIMEOUT_NS;
+    settings->reconnect_timeout_ns = timeout_ns < 0 ? NEVER : timeout_ns;
     settings->should_stop = options->should_stop;
     settings->context = options->context;
     const char *from_environment = getenv("TARENA_SOCKET");

@@ -37,6 +37,8 @@ static bool take_set(tarena_list *list, struct cursor *body, void *entry) {
         .pending = wire.pending,
         .tensors = wire.tensors,
         .size_bytes = wire.size_bytes,
+        .keep_persisted = wire.keep_persisted,
+        .persisted = wire.persisted,
     };
     return info->name;
 }
@@ -68,7 +70,8 @@ static bool take_shard(tarena_list *list, struct cursor *body, void *entry) {
     struct tarena_shard_info *info = entry;
     *info = (struct tarena_shard_info){.ndim = (int32_t)MIN(wire.ndim, TARENA_MAX_DIMS),
                                        .rank = wire.rank,
-                                       .size_bytes = wire.size_bytes};
+                                       .size_bytes = wire.size_bytes,
+                                       .flags = wire.flags};
     for (int dim = 0; dim < info->ndim; dim++) {
         cursor_read(body, &info->offset[dim], sizeof(int64_t));
         cursor_read(body, &info->length[dim], sizeof(int64_t));

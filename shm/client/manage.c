@@ -1,4 +1,4 @@
-/* Exists, delete and stats. */
+/* Exists, delete, persist and stats. */
 #include "shm/client/request.h"
 
 PUBLIC int tarena_exists(tarena_client *client, const char *set) {
@@ -19,6 +19,29 @@ PUBLIC int tarena_delete(tarena_client *client, const char *set, uint64_t versio
         return status;
     bytes_append(request_encode(request, &kind, 0, 0), &version, sizeof version);
     return client_call_end(request, request_append_name(request, set, "set name"));
+}
+
+static int encode_persist(struct request *request, const char *set, uint64_t version,
+                          uint64_t *persisted) {
+    static const struct request_kind kind = {.type = REQUEST_PERSIST,
+                                             .reply = request_take_version};
+    bytes_append(request_encode(request, &kind, 0, 0), &version, sizeof version);
+    request->out = persisted;
+    return request_append_name(request, set, "set name");
+}
+
+PUBLIC int tarena_persist(tarena_client *client, const char *set, uint64_t version,
+                          uint64_t *persisted) {
+    struct request *request;
+    int status = client_call_begin(client, &request);
+    return client_call_end(request, status ?: encode_persist(request, set, version, persisted));
+}
+
+PUBLIC int tarena_persist_submit(tarena_queue *queue, uint64_t tag, const char *set,
+                                 uint64_t version, uint64_t *persisted) {
+    struct request *request;
+    int status = submit_begin(queue, tag, NULL, &request);
+    return submit_end(request, status ?: encode_persist(request, set, version, persisted));
 }
 
 static int take_json(struct request *request, struct cursor *body) {

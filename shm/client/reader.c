@@ -130,3 +130,24 @@ PUBLIC int tarena_reader_blob_submit(tarena_queue *queue, uint64_t tag, tarena_r
     int status = reader_submit_begin(queue, tag, reader, &request);
     return submit_end(request, status ?: encode_blob(request, reader, name, view));
 }
+
+static int encode_prefetch(struct request *request, tarena_reader *reader,
+                           const struct tarena_get_item *items, size_t count) {
+    static const struct request_kind kind = {.type = REQUEST_PREFETCH};
+    return append_bare_picks(request_encode(request, &kind, reader->handle, (uint32_t)count), items,
+                             count);
+}
+
+PUBLIC int tarena_reader_prefetch(tarena_reader *reader, const struct tarena_get_item *items,
+                                  size_t count) {
+    struct request *request;
+    int status = reader_call_begin(reader, &request);
+    return call_end(request, status ?: encode_prefetch(request, reader, items, count));
+}
+
+PUBLIC int tarena_reader_prefetch_submit(tarena_queue *queue, uint64_t tag, tarena_reader *reader,
+                                         const struct tarena_get_item *items, size_t count) {
+    struct request *request;
+    int status = reader_submit_begin(queue, tag, reader, &request);
+    return submit_end(request, status ?: encode_prefetch(request, reader, items, count));
+}

@@ -34,14 +34,16 @@ static int encode_write(struct request *request, const char *set,
         return status;
     if (options->step != 0 && !(options->flags & TARENA_HAS_STEP))
         return fail(EINVAL, "a step was given without the flag TARENA_HAS_STEP");
-    struct wire_write body = {options->flags,
-                              options->rank,
-                              options->world ?: 1,
-                              options->keep,
-                              options->step,
-                              options->expiry_ns,
-                              0,
-                              0};
+    struct wire_write body = {
+        .flags = options->flags,
+        .rank = options->rank,
+        .world = options->world ?: 1,
+        .keep = options->keep,
+        .step = options->step,
+        .expiry_ns = options->expiry_ns,
+        .keep_persisted = options->keep_persisted,
+        .reserved = options->reserved,
+    };
     bytes_append(message, &body, sizeof body);
     status = request_append_name(request, set, "set name");
     if (status < 0)

@@ -31,14 +31,15 @@ def policy(client):
 
 
 def test_ls(cli, client, policy):
-    other = client.put("\u91cd\u307f", noise(256))
+    new = client.put("\u91cd\u307f", noise(256))
     assert cli.text("ls") == (
-        "NAME    VERSION  STEP  TENSORS  VERSIONS  PENDING  KEEP    SIZE\n"
-        f"policy        {policy[1]}     7        1         2        1     2  12 KiB\n"
-        f"\u91cd\u307f          {other}     -        1         1        0     2   1 KiB\n"
+        "NAME    VERSION  STEP  TENSORS  VERSIONS  PENDING  PERSISTED  KEEP    SIZE\n"
+        f"policy        {policy[1]}     7        1         2        1          0     2  12 KiB\n"
+        f"\u91cd\u307f          {new}     -        1         1        0          0     2   1 KiB\n"
     )
     expected = {"name": "policy", "version": policy[1], "step": 7, "tensors": 1, "versions": 2}
     expected |= {"pending": 1, "keep": 2, "size_bytes": 2 + 512 * 6 * 4 + 5}
+    expected |= {"persisted": 0, "keep_persisted": 1}
     assert cli.json("ls", "pol") == {"sets": [expected]}
     assert cli.json("ls", "x") == {"sets": []}
     assert cli.text("ls", "x") == 'no set starts with "x"\n'
@@ -47,16 +48,16 @@ def test_ls(cli, client, policy):
 def test_show_as_tables(cli, policy):
     versions, tensors, blobs = map(rows, cli.text("show", "policy").split("\n\n"))
     assert [row[:-1] for row in versions] == [
-        ["VERSION", "STEP", "RUN", "RANKS", "TENSORS", "SIZE", "HOLDS"],
-        [str(policy[0]), "6", "-", "1/1", "1", "2 B", "0"],
-        [f"* {policy[1]}", "7", "a1", "2/2", "1", "12 KiB", "0"],
-        ["pending", "8", "a1", "1/2", "0", "0 B", "0"],
+        ["VERSION", "STEP", "RUN", "RANKS", "TENSORS", "SIZE", "PERSISTED", "HOLDS"],
+        [str(policy[0]), "6", "-", "1/1", "1", "2 B", "no", "0"],
+        [f"* {policy[1]}", "7", "a1", "2/2", "1", "12 KiB", "no", "0"],
+        ["pending", "8", "a1", "1/2", "0", "0 B", "no", "0"],
     ]
     assert tensors[1:] == [["w", "float32", "(512, 6)", "2", "12 KiB"]]
     assert blobs[1:] == [["config", "5 B"]]
     assert rows(cli.text("show", "policy", "w"))[-2:] == [
-        ["(0, 0)", "(256, 6)", "0", "6 KiB"],
-        ["(256, 0)", "(256, 6)", "1", "6 KiB"],
+        ["(0, 0)", "(256, 6)", "0", "6 KiB", "arena"],
+        ["(256, 0)", "(256, 6)", "1", "6 KiB", "arena"],
     ]
 
 
@@ -69,13 +70,14 @@ def test_show_as_json(cli, policy):
     assert [version["run"] for version in shown["versions"]] == [None, "a1", "a1"]
     pending = {"version": None, "state": "pending", "step": 8, "run": "a1", "world": 2}
     pending |= {"committed": 1, "holds": 0, "tensors": 0, "blobs": 0, "shards": 0, "size_bytes": 0}
-    assert shown["versions"][2] == pending
+    assert shown["versions"][2] == pending | {"persisted": False}
     assert cli.json("show", "policy", "w") == {
         "name": "policy",
         "version": policy[1],
         "tensor": tensor,
         "shards": [
             {"offset": [256 * rank, 0], "length": [256, 6], "rank": rank, "size_bytes": 6144}
+            | {"in_arena": True, "on_disk": False}
             for rank in (0, 1)
         ],
     }
@@ -122,7 +124,10 @@ def test_stats(cli, client, server):
     assert f"pid {server.pid}" in summary["daemon"]
     assert summary["arena"].startswith("64 MiB on ")
     assert summary["used"] == "1 MiB (2%), of which 1 MiB pinned"
-    assert summary["catalog"] == "1 set, 1 version (and 0 pending), 1 tensor, 1 shard, 1 extent"
+    assert summary["catalog"] == (
+        "1 set, 1 version (0 persisted, and 0 pending), 1 tensor, 1 shard, 1 extent"
+    )
+    assert (summary["spill"], summary["journal"]) == ("none", "none: nothing outlives this daemon")
     assert summary["traffic"].startswith("1 MiB put, 0 B got, 1 MiB viewed")
     assert [row[-1] for row in clients if row[1] == str(os.getpid())] == ["1 MiB"]
     del view

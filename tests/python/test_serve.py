@@ -51,8 +51,6 @@ def test_startup_errors_carry_the_daemons_message(server):
         tarena.serve(arena="plenty")
     with pytest.raises(tarena.StartupError, match=server.socket):
         tarena.serve("8MiB", socket=server.socket)
-    with pytest.raises(tarena.ArgumentError, match="not supported by this release"):
-        tarena.serve(spill_dir="spill")
 
 
 def test_the_daemons_warnings_reach_the_user(tmp_path, monkeypatch):

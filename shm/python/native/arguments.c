@@ -84,6 +84,12 @@ int argument_integer(PyObject *object, const char *what, int64_t least, int64_t 
     return given(object) ? read_integer(object, what, least, most, value) : 0;
 }
 
+int argument_flag(PyObject *object, bool *value) {
+    int truth = given(object) ? PyObject_IsTrue(object) : *value;
+    *value = truth > 0;
+    return truth < 0 ? -1 : 0;
+}
+
 int argument_seconds(PyObject *object, const char *what, int64_t *duration_ns) {
     if (!given(object))
         return 0;

@@ -3,7 +3,7 @@
 
 #include "shm/python/native/api.h"
 
-#define MAX_PARAMETERS 12
+#define MAX_PARAMETERS 13
 
 struct signature {
     const char *function;
@@ -22,6 +22,7 @@ const char *argument_name(PyObject *object, const char *what);
 /* These leave the output alone if the argument is NULL or None. */
 int argument_integer(PyObject *object, const char *what, int64_t least, int64_t most,
                      int64_t *value);
+int argument_flag(PyObject *object, bool *value);
 /* Never gives 0, which the library takes for "no timeout was given". */
 int argument_seconds(PyObject *object, const char *what, int64_t *duration_ns);
 

@@ -17,11 +17,12 @@ static void free_client(void *client) {
 static const struct handle_kind client_kind = {"client", NULL, free_client};
 
 PyObject *client_connect(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *class, *socket, *timeout, *path = NULL;
+    PyObject *class, *socket, *timeout, *reconnect_timeout, *path = NULL;
     struct tarena_connect_options options = {.size = sizeof(options),
                                              .should_stop = call_should_stop};
-    if (!PyArg_UnpackTuple(args, "connect", 3, 3, &class, &socket, &timeout) ||
-        argument_seconds(timeout, "daemon_timeout", &options.daemon_timeout_ns) < 0)
+    if (!PyArg_UnpackTuple(args, "connect", 4, 4, &class, &socket, &timeout, &reconnect_timeout) ||
+        argument_seconds(timeout, "daemon_timeout", &options.daemon_timeout_ns) < 0 ||
+        argument_seconds(reconnect_timeout, "reconnect_timeout", &options.reconnect_timeout_ns) < 0)
         return NULL;
     if (given(socket) && !PyUnicode_FSConverter(socket, &path)) {
         errors_wrap(EBADTYPE, "socket must be a path");
@@ -121,17 +122,24 @@ static PyObject *published_version_entry(const tarena_list *list, size_t index) 
     return put_version_or_none(tarena_list_version_at(list, index)->version);
 }
 
+static PyObject *persisted_version_entry(const tarena_list *list, size_t index) {
+    const struct tarena_version_info *info = tarena_list_version_at(list, index);
+    return put_version_or_none(info->flags & TARENA_PERSISTED ? info->version : 0);
+}
+
 static PyObject *client_versions(struct handle *self, PyObject *const *args, Py_ssize_t count,
                                  PyObject *keywords) {
-    static const struct signature signature = {"versions", 1, 1, {"name"}};
+    static const struct signature signature = {"versions", 1, 1, {"name", "persisted"}};
     PyObject *values[MAX_PARAMETERS];
     const char *set = bind_set(&signature, args, count, keywords, values);
+    bool persisted = false;
     struct call call;
-    if (set == NULL || call_enter(&call, self) < 0)
+    if (set == NULL || argument_flag(values[1], &persisted) < 0 || call_enter(&call, self) < 0)
         return NULL;
     tarena_list *list = NULL;
     int status = tarena_list_versions(self->pointer, set, &list);
-    return listing_end(&call, status, list, published_version_entry);
+    return listing_end(&call, status, list,
+                       persisted ? persisted_version_entry : published_version_entry);
 }
 
 static PyObject *client_delete(struct handle *self, PyObject *const *args, Py_ssize_t count,
@@ -148,6 +156,21 @@ static PyObject *client_delete(struct handle *self, PyObject *const *args, Py_ss
     Py_RETURN_NONE;
 }
 
+static PyObject *client_persist(struct handle *self, PyObject *const *args, Py_ssize_t count,
+                                PyObject *keywords) {
+    static const struct signature signature = {"persist", 1, 2, {"name", "version"}};
+    PyObject *values[MAX_PARAMETERS];
+    const char *set = bind_set(&signature, args, count, keywords, values);
+    int64_t version = 0;
+    uint64_t persisted = 0;
+    struct call call;
+    if (set == NULL || argument_integer(values[1], "version", 1, INT64_MAX, &version) < 0 ||
+        call_enter(&call, self) < 0 ||
+        call_leave(&call, tarena_persist(self->pointer, set, (uint64_t)version, &persisted)) < 0)
+        return NULL;
+    return PyLong_FromUnsignedLongLong(persisted);
+}
+
 static PyObject *client_stats(struct handle *self, PyObject *Py_UNUSED(unused)) {
     struct call call;
     if (call_enter(&call, self) < 0)
@@ -162,7 +185,7 @@ static PyObject *client_stats(struct handle *self, PyObject *Py_UNUSED(unused)) 
 static PyMethodDef client_methods[] = {
     {"put", METHOD(client_put), METH_NAMED,
      "put($self, name, data, *, shape=None, offset=None, dtype=None, step=None, rank=0, world=1, "
-     "run=None, keep=None, expiry=None)\n--\n\n"
+     "run=None, keep=None, expiry=None, persist=False, keep_persisted=None)\n--\n\n"
      "Publishes a set of one tensor, or this rank's box of it.\n"
      "Returns the version, or None while other ranks are missing."},
     {"get_many", METHOD(client_get_many), METH_NAMED,
@@ -176,7 +199,11 @@ static PyMethodDef client_methods[] = {
     {"keys", METHOD(client_keys), METH_NAMED,
      "keys($self, prefix='')\n--\n\nThe sets with this prefix and a published version, sorted."},
     {"versions", METHOD(client_versions), METH_NAMED,
-     "versions($self, name)\n--\n\nThe numbers of a set's published versions, oldest first."},
+     "versions($self, name, *, persisted=False)\n--\n\n"
+     "The numbers of a set's published versions, or only of its persisted ones, oldest first."},
+    {"persist", METHOD(client_persist), METH_NAMED,
+     "persist($self, name, version=None)\n--\n\n"
+     "Returns the number of the version, by default the newest, once it is safe from power loss."},
     {"delete", METHOD(client_delete), METH_NAMED,
      "delete($self, name, version=None)\n--\n\n"
      "Removes a set, or one version. Readers and views keep what they have."},

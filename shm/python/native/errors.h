@@ -6,6 +6,9 @@
 /* Stands for ArgumentTypeError, which no status of the library gives. */
 #define EBADTYPE EPROTOTYPE
 
+/* Stands for NotViewableError: a view's ENOTSUP. */
+#define ENOVIEW EMEDIUMTYPE
+
 int errors_init(void);
 
 /* Sets the exception for a positive errno. The format is PyUnicode_FromFormat()'s. */

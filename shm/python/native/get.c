@@ -222,7 +222,7 @@ static PyObject *run_view(struct job *job) {
     int status = job->set ? tarena_read(source, job->set, NULL, &own_reader) : 0;
     if (status == 0)
         status = tarena_reader_view(job->set ? own_reader : source, job->get.items, &view);
-    status = call_leave(&call, status);
+    status = call_leave(&call, status == -ENOTSUP ? -ENOVIEW : status);
     call_free(get_close_reader, own_reader);
     if (status == 0)
         return buffer_to_array(view, BUFFER_VIEW);

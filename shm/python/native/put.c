@@ -21,22 +21,29 @@ enum option {
     WORLD,
     RUN,
     KEEP,
-    EXPIRY
+    EXPIRY,
+    PERSIST,
+    KEEP_PERSISTED
 };
 
 int put_parse_options(PyObject *const *values, struct tarena_write_options *options) {
     *options = (struct tarena_write_options){.size = sizeof(*options)};
-    int64_t rank = 0, world = 1, keep = 0;
+    int64_t rank = 0, world = 1, keep = 0, keep_persisted = 0;
+    bool persist = false;
     if (argument_integer(values[STEP], "step", INT64_MIN, INT64_MAX, &options->step) < 0 ||
         argument_integer(values[RANK], "rank", 0, UINT32_MAX, &rank) < 0 ||
         argument_integer(values[WORLD], "world", 1, TARENA_MAX_WORLD, &world) < 0 ||
         argument_integer(values[KEEP], "keep", 1, TARENA_MAX_VERSIONS, &keep) < 0 ||
-        argument_seconds(values[EXPIRY], "expiry", &options->expiry_ns) < 0)
+        argument_seconds(values[EXPIRY], "expiry", &options->expiry_ns) < 0 ||
+        argument_flag(values[PERSIST], &persist) < 0 ||
+        argument_integer(values[KEEP_PERSISTED], "keep_persisted", 1, TARENA_MAX_VERSIONS,
+                         &keep_persisted) < 0)
         return -1;
-    options->flags = given(values[STEP]) ? TARENA_HAS_STEP : 0;
+    options->flags = (given(values[STEP]) ? TARENA_HAS_STEP : 0) | (persist ? TARENA_PERSIST : 0);
     options->rank = (uint32_t)rank;
     options->world = (uint32_t)world;
     options->keep = (uint32_t)keep;
+    options->keep_persisted = (uint32_t)keep_persisted;
     if (!given(values[RUN]))
         return 0;
     options->run = argument_name(values[RUN], "run");
@@ -96,7 +103,8 @@ static int prepare_on_client(struct job *job, PyObject *const *args, Py_ssize_t 
                                                2,
                                                2,
                                                {"name", "data", "shape", "offset", "dtype", "step",
-                                                "rank", "world", "run", "keep", "expiry"}};
+                                                "rank", "world", "run", "keep", "expiry", "persist",
+                                                "keep_persisted"}};
     PyObject *values[MAX_PARAMETERS];
     if (arguments_bind(&signature, args, count, keywords, values) < 0 ||
         allocate_items(job, 1) < 0 || prepare_item(job, 0, values, 0) < 0)

@@ -7,7 +7,7 @@ extern const struct job_method put_on_client;
 extern const struct job_method put_on_writer;
 extern const struct job_method put_many_on_writer;
 
-/* Reads step, rank, world, run, keep and expiry, in that order. */
+/* Reads step, rank, world, run, keep, expiry, persist and keep_persisted, in that order. */
 int put_parse_options(PyObject *const *values, struct tarena_write_options *options);
 
 /* Sets the item's global shape and offset, either of which may be left out. */

@@ -5,6 +5,7 @@
 #include "shm/python/native/dtypes.h"
 #include "shm/python/native/get.h"
 #include "shm/python/native/listing.h"
+#include "shm/python/native/prefetch.h"
 
 #include <structmember.h>
 
@@ -14,6 +15,7 @@ struct reader {
     PyObject *version;
     PyObject *step; /* NULL reads as None */
     PyObject *run;
+    char persisted;
 };
 
 static const struct handle_kind reader_kind = {"reader", NULL, get_close_reader};
@@ -21,6 +23,7 @@ static const struct handle_kind reader_kind = {"reader", NULL, get_close_reader}
 static int copy_labels(struct reader *reader) {
     const struct tarena_version_info *info = tarena_reader_version(reader->handle.pointer);
     reader->version = PyLong_FromUnsignedLongLong(info->version);
+    reader->persisted = (char)((info->flags & TARENA_PERSISTED) != 0);
     if (info->flags & TARENA_HAS_STEP)
         reader->step = PyLong_FromLongLong(info->step);
     if (info->run[0] != '\0')
@@ -169,9 +172,11 @@ static PyObject *reader_catalog(struct handle *self, PyObject *Py_UNUSED(unused)
 
 static PyObject *shard_entry(const tarena_list *list, size_t index) {
     const struct tarena_shard_info *shard = tarena_list_shard_at(list, index);
-    return Py_BuildValue("NNIK", shape_to_tuple(shard->offset, shard->ndim),
+    return Py_BuildValue("NNIKNN", shape_to_tuple(shard->offset, shard->ndim),
                          shape_to_tuple(shard->length, shard->ndim), shard->rank,
-                         (unsigned long long)shard->size_bytes);
+                         (unsigned long long)shard->size_bytes,
+                         PyBool_FromLong(shard->flags & TARENA_IN_ARENA),
+                         PyBool_FromLong(shard->flags & TARENA_ON_DISK));
 }
 
 static PyObject *reader_shards(struct handle *self, PyObject *name) {
@@ -218,6 +223,10 @@ static PyMethodDef reader_methods[] = {
      "get_many($self, items, *, dtype=None)\n--\n\n"
      "Gets many slices in one submission, all checked before any destination changes.\n"
      "A mapping of names to destinations or None gives a dict; names or GetItems give a list."},
+    {"prefetch", METHOD(prefetch_method), METH_NAMED,
+     "prefetch($self, names=None)\n--\n\n"
+     "Brings spilled shards back into the arena, up to half of it, and returns when they are in.\n"
+     "It takes a name, several, or a mapping of names to regions; by default the whole version."},
     {"names", METHOD(reader_names), METH_NOARGS,
      "names($self)\n--\n\nThe tensors' names, in the order in which they were first put."},
     {"blobs", METHOD(reader_blobs), METH_NOARGS, "blobs($self)\n--\n\nThe blobs' names."},
@@ -234,6 +243,8 @@ static PyMemberDef reader_members[] = {
     {"version", T_OBJECT, offsetof(struct reader, version), READONLY, "The version's number."},
     {"step", T_OBJECT, offsetof(struct reader, step), READONLY, "The writers' step, or None."},
     {"run", T_OBJECT, offsetof(struct reader, run), READONLY, "The writers' run, or None."},
+    {"persisted", T_BOOL, offsetof(struct reader, persisted), READONLY,
+     "Whether the version was safe from power loss when the reader was opened."},
     {0},
 };
 

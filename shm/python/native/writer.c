@@ -47,9 +47,9 @@ static void free_writer(void *writer) {
 static const struct handle_kind writer_kind = {"writer", freeze_reservations, free_writer};
 
 PyObject *writer_open(PyObject *client, PyObject *args) {
-    PyObject *class, *name, *values[6];
-    if (!PyArg_UnpackTuple(args, "_write", 8, 8, &class, &name, &values[0], &values[1], &values[2],
-                           &values[3], &values[4], &values[5]))
+    PyObject *class, *name, *values[8];
+    if (!PyArg_UnpackTuple(args, "_write", 10, 10, &class, &name, &values[0], &values[1],
+                           &values[2], &values[3], &values[4], &values[5], &values[6], &values[7]))
         return NULL;
     struct handle *parent = (struct handle *)client;
     struct tarena_write_options options;

@@ -107,9 +107,17 @@ class Client(_native.Client):
         run: str | None = None,
         keep: int | None = None,
         expiry: float | None = None,
+        persist: bool = False,
+        keep_persisted: int | None = None,
     ) -> Writer:
-        """Joins the pending version of (name, run, step), or starts it."""
-        return self._write(Writer, name, step, rank, world, run, keep, expiry)
+        """Joins the pending version of (name, run, step), or starts it.
+
+        If any rank gives `persist`, the commit that publishes and every wait() return only once
+        the version is safe from power loss.
+        """
+        return self._write(
+            Writer, name, step, rank, world, run, keep, expiry, persist, keep_persisted
+        )
 
     def read(
         self,
@@ -153,6 +161,8 @@ class Client(_native.Client):
         run: str | None = None,
         keep: int | None = None,
         expiry: float | None = None,
+        persist: bool = False,
+        keep_persisted: int | None = None,
     ) -> Future[int | None]:
         """Starts put(), after this client's earlier ones. Leave `data` alone until it is done."""
         request = self._prepare_put(
@@ -167,6 +177,8 @@ class Client(_native.Client):
             run=run,
             keep=keep,
             expiry=expiry,
+            persist=persist,
+            keep_persisted=keep_persisted,
         )
         return self._runner.submit("put", request)
 
@@ -191,12 +203,16 @@ class Client(_native.Client):
 
 
 def connect(
-    socket: str | os.PathLike[str] | None = None, *, daemon_timeout: float | None = None
+    socket: str | os.PathLike[str] | None = None,
+    *,
+    daemon_timeout: float | None = None,
+    reconnect_timeout: float | None = None,
 ) -> Client:
     """Attaches to the daemon at `socket`, or at $TARENA_SOCKET, or else to the system service.
 
-    A call gives up when the daemon shows no sign of life for `daemon_timeout` seconds (30).
+    A call gives up when the daemon shows no sign of life for `daemon_timeout` seconds (30). Once
+    the daemon has gone, a call waits up to `reconnect_timeout` seconds (5) for the next one.
     """
-    client = _native.connect(Client, socket, daemon_timeout)
+    client = _native.connect(Client, socket, daemon_timeout, reconnect_timeout)
     client._runner = Runner()
     return client

@@ -28,7 +28,11 @@ class OutOfRangeError(Error, IndexError):
     """A slice or a shard reaches outside its tensor."""
 
 
-class NotViewableError(Error, ValueError):
+class NotSupportedError(Error, ValueError):
+    """This daemon cannot do that, such as persist without a spill folder."""
+
+
+class NotViewableError(NotSupportedError):
     """The region cannot be mapped as one array; get() can copy it."""
 
 
@@ -45,7 +49,11 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class ArenaFullError(OutOfMemoryError):
-    """The arena has no room. The message says who pins it."""
+    """The arena has no room, nor have the spill folders. The message says who pins it."""
+
+
+class DiskError(Error, OSError):
+    """A spill file cannot be read or written, or its checksum does not match."""
 
 
 class TimedOutError(Error, TimeoutError):
@@ -80,11 +88,13 @@ _BY_ERRNO: dict[int, type[Error]] = {
     errno.EEXIST: ArgumentError,
     errno.EPROTOTYPE: ArgumentTypeError,  # only from the extension itself
     errno.ERANGE: OutOfRangeError,
-    errno.ENOTSUP: NotViewableError,
+    errno.ENOTSUP: NotSupportedError,
+    errno.EMEDIUMTYPE: NotViewableError,  # only from the extension itself
     errno.ESTALE: VersionFailedError,
     errno.EBADF: ClosedError,
     errno.ENOMEM: OutOfMemoryError,
     errno.ENOSPC: ArenaFullError,
+    errno.EIO: DiskError,
     errno.ETIMEDOUT: TimedOutError,
     errno.ECANCELED: CancelledError,
     errno.EACCES: AccessError,

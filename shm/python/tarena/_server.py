@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Literal
 
-from ._errors import ArgumentError, DaemonWarning, StartupError
+from ._errors import DaemonWarning, StartupError
 from ._programs import path_of
 
 _MAX_SOCKET_PATH_BYTES = 107
@@ -131,7 +131,8 @@ class Server:
 def serve(
     arena: int | str = "1GiB",
     *,
-    spill_dir: None = None,
+    spill_dir: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+    spill_size: int | str | None = None,
     socket: str | os.PathLike[str] | None = None,
     cores: int | str | Iterable[int] | None = None,
     huge_pages: bool | Literal["auto", "on", "off"] = "auto",
@@ -144,16 +145,17 @@ def serve(
     """Starts a private daemon and returns once it serves. The arguments are tarenad's flags.
 
     It runs until close(), the end of the `with` block or the end of this process, however that
-    comes, and leaves nothing behind.
+    comes, and leaves nothing behind. So it can spill, to one folder or several, but not persist.
     """
-    if spill_dir is not None:
-        raise ArgumentError("spilling is not supported by this release: spill_dir must be None")
+    if isinstance(spill_dir, str | os.PathLike):
+        spill_dir = [spill_dir]
     if isinstance(huge_pages, bool):
         huge_pages = "on" if huge_pages else "off"
     if isinstance(cores, Iterable) and not isinstance(cores, str):
         cores = ",".join(map(str, cores)) or "none"
     values = {
         "--arena": arena,
+        "--spill-size": spill_size,
         "--cores": cores,
         "--huge-pages": huge_pages,
         "--numa": numa,
@@ -162,6 +164,8 @@ def serve(
         "--readers": readers,
     }
     flags = ["--busy-poll"] if busy_poll else []
+    for folder in spill_dir or ():
+        flags += ["--spill-dir", os.fspath(folder)]
     for flag, value in values.items():
         if value is not None:
             flags += [flag, str(value)]

@@ -36,6 +36,7 @@ class PutItem(NamedTuple):
 
 
 GetItems: TypeAlias = Iterable[str | GetItem | tuple[Any, ...]]
+PrefetchItems: TypeAlias = str | Mapping[str, Region | None] | Iterable[str | tuple[str, Region]]
 PutItems: TypeAlias = Mapping[str, Tensor] | Iterable[PutItem | tuple[Any, ...]]
 
 
@@ -52,9 +53,11 @@ class TensorInfo:
 
 @dataclass(frozen=True, slots=True)
 class ShardInfo:
-    """A stored box of a tensor, and the rank that wrote it."""
+    """A stored box of a tensor, the rank that wrote it, and where its bytes are now."""
 
     offset: tuple[int, ...]
     shape: tuple[int, ...]
     rank: int
     size_bytes: int
+    in_arena: bool = True
+    on_disk: bool = False

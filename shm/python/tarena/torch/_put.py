@@ -186,7 +186,7 @@ def _publish(
     name: str,
     seat: Seat,
     gather: Callable[[], _Publication],
-    keep: int | None,
+    retention: Mapping[str, Any],
     wait: bool,
     timeout: float | None,
 ) -> int | None:
@@ -194,7 +194,7 @@ def _publish(
         raise ArgumentError(f"timeout is a number of seconds or None, not {timeout}")
     expiry = None if timeout is None else max(_DEFAULT_EXPIRY_S, 2 * timeout)
     try:
-        with closing(client.write(name, keep=keep, expiry=expiry, **seat._asdict())) as writer:
+        with closing(client.write(name, expiry=expiry, **retention, **seat._asdict())) as writer:
             # A refusal inside this block tells the other ranks why, so they do not wait.
             with writer:
                 gather().write(client, writer)
@@ -222,16 +222,20 @@ def put_state_dict(
     dtype: DType | Mapping[str, DType] | None = None,
     per_rank: Collection[str] = (),
     keep: int | None = None,
+    persist: bool = False,
+    keep_persisted: int | None = None,
     wait: bool = True,
     timeout: float | None = DEFAULT_TIMEOUT_S,
 ) -> int | None:
     """Publishes this rank's part of a state dict, and returns the version once all ranks have.
 
-    Without `wait` it returns after its own commit, with None if other ranks are missing.
+    Without `wait` it returns after its own commit, with None if other ranks are missing. With
+    `persist`, a version that it returns is safe from power loss.
     """
     seat = take_seat(name, step=step, rank=rank, world=world, run=run, group=group)
     gather = partial(_Publication, state_dict, dtype, per_rank, seat)
-    return _publish(client, name, seat, gather, keep, wait, timeout)
+    retention = {"keep": keep, "persist": persist, "keep_persisted": keep_persisted}
+    return _publish(client, name, seat, gather, retention, wait, timeout)
 
 
 def put(
@@ -246,6 +250,8 @@ def put(
     group: "dist.ProcessGroup | None" = None,
     dtype: DType | None = None,
     keep: int | None = None,
+    persist: bool = False,
+    keep_persisted: int | None = None,
     wait: bool = True,
     timeout: float | None = DEFAULT_TIMEOUT_S,
 ) -> int | None:
@@ -259,4 +265,5 @@ def put(
             )
         return _Publication({name: tensor}, {name: dtype}, (), seat)
 
-    return _publish(client, name, seat, gather, keep, wait, timeout)
+    retention = {"keep": keep, "persist": persist, "keep_persisted": keep_persisted}
+    return _publish(client, name, seat, gather, retention, wait, timeout)

@@ -14,6 +14,7 @@ class Version(int):
 
     step: int | None
     run: str | None
+    persisted: bool
     missing: tuple[str, ...]  # in `into`, and left as they were
     unexpected: tuple[str, ...]  # in the version, and not read
 
@@ -26,7 +27,7 @@ def version_of(
     reader: Reader, missing: Sequence[str] = (), unexpected: Sequence[str] = ()
 ) -> Version:
     version = Version(reader.version)
-    version.step, version.run = reader.step, reader.run
+    version.step, version.run, version.persisted = reader.step, reader.run, reader.persisted
     version.missing, version.unexpected = tuple(missing), tuple(unexpected)
     return version
 

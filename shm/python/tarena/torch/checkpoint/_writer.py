@@ -70,6 +70,8 @@ class StorageWriter(storage.StorageWriter):
         run: str | None = None,
         keep: int | None = None,
         expiry: float | None = None,
+        persist: bool = False,
+        keep_persisted: int | None = None,
     ) -> None:
         self.step = step
         self._client_or_socket: Client | str = client
@@ -77,6 +79,8 @@ class StorageWriter(storage.StorageWriter):
         self._run = run
         self._keep = keep
         self._expiry = expiry
+        self._persist = persist
+        self._keep_persisted = keep_persisted
         self._thread = threading.local()  # each async_save has a thread of its own
 
     def __getstate__(self) -> dict[str, Any]:
@@ -195,6 +199,8 @@ class StorageWriter(storage.StorageWriter):
             run=meeting.run,
             keep=self._keep,
             expiry=self._expiry,
+            persist=self._persist,
+            keep_persisted=self._keep_persisted,
         )
 
 
