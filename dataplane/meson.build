@@ -47,6 +47,11 @@ dataplane_lib = static_library(
     'poller/log.c',
     'poller/poller.c',
     'poller/shared_memory.c',
+    'spill/disk.c',
+    'spill/disk_memory.c',
+    'spill/disk_ring.c',
+    'spill/disk_steps.c',
+    'spill/disk_threads.c',
   ),
   dependencies: dataplane_deps,
 )

@@ -1,5 +1,7 @@
 /* The one seam between the daemon and its drives. Requests are submitted and reaped by the poller,
- * which never waits here: io_uring runs them, or else threads do. */
+ * which never waits here: io_uring runs them, or else threads do. They end in any order, except
+ * that saves and removals keep theirs. A completion interrupts the poller as a signal would, so its
+ * own system calls may give EINTR. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +24,8 @@ enum disk_action {
     DISK_REMOVE, /* the folder `fd` durably has no file `name` */
 };
 
-/* DISK_SAVE writes under this suffix first. A crash may leave such a file. */
+/* DISK_SAVE writes under this suffix first. A crash may leave such a file. A save that fails
+ * leaves none, but has replaced `name` if only the folder's sync failed. */
 #define DISK_UNFINISHED_SUFFIX ".new"
 
 /* The caller keeps it, and all that it points to, until it is reaped. */
@@ -57,8 +60,8 @@ struct disk_path {
 
 struct disk;
 
-/* Returns at once. Registering a large arena takes long, so it goes on in the background, and
- * requests wait their turn meanwhile. A slower path is logged when it is taken. */
+/* Call it on the poller's thread. Returns at once: registering a large arena takes long, so it goes
+ * on in the background, and requests wait meanwhile. A slower path is logged when it is taken. */
 int disk_open(const struct disk_options *options, struct disk **out, struct error *error);
 
 /* Every request has been reaped. */
