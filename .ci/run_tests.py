@@ -1,5 +1,6 @@
 """./dev test: runs the stages and ends with one line that counts their test cases."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -7,8 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import builds
@@ -17,10 +19,10 @@ from results import Tally, count_meson, count_pytest, sanitizer_findings
 
 HANG_GUARD_S = 30 * 60
 TIMED_OUT = 124
+BACKGROUND_NICENESS = 15  # ahead of lint, which no stage waits for
 SANITIZER_STATUS = 99  # the default, 1, is also what the programs give for an ordinary failure
 
 Environment = dict[str, str]
-build_once = cache(builds.build)
 
 
 def run(*command: str | Path, env: Environment | None = None, cwd: str | Path = ROOT) -> int:
@@ -74,9 +76,16 @@ def meson_tests(folder: Path, env: Environment, *selection: str) -> Tally:
 
 def python_tests(folder: Path, env: Environment, *arguments: str) -> Tally:
     report = folder / "pytest.xml"
-    report.unlink(missing_ok=True)
-    options = ["-q", "-o", f"cache_dir={BUILD_ROOT}/cache/pytest", f"--junitxml={report}"]
-    return count_pytest(report, run(sys.executable, "-m", "pytest", *options, *arguments, env=env))
+    command = [sys.executable, "-m", "pytest", "-q", "--durations=10", f"--junitxml={report}"]
+    command += ["-o", f"cache_dir={BUILD_ROOT}/cache/pytest"]
+    if folder.name != "release":
+        command += ["-m", "not native_only"]
+    tally = Tally()
+    # The system tests fork all the time, which is slow in a process that has imported torch.
+    for selection in [arguments] if arguments else [("tests/system",), ("--ignore=tests/system",)]:
+        report.unlink(missing_ok=True)
+        tally.add(count_pytest(report, run(*command, *selection, env=env)))
+    return tally
 
 
 def quick_benchmarks(_folder: Path, env: Environment) -> Tally:
@@ -87,8 +96,6 @@ def quick_benchmarks(_folder: Path, env: Environment) -> Tally:
 
 def in_build(name: str, tests: Callable[..., Tally], *arguments: str) -> Tally:
     """Runs `tests` against one build, and adds what its sanitizers found in any process."""
-    if not build_once(name):
-        return Tally(failed=[f"the {name} build failed"])
     folder = BUILD_ROOT / name
     env = {"TARENA_BUILD_DIR": str(folder), "PYTHONPATH": str(folder / "shm/python")}
     with tempfile.TemporaryDirectory(prefix="tarena-sanitizers-") as reports:
@@ -103,34 +110,54 @@ def in_build(name: str, tests: Callable[..., Tally], *arguments: str) -> Tally:
     return tally
 
 
-def installed_package() -> Tally:
-    """`pip install .` into a clean environment, which is then used from outside the checkout."""
+def install_package(folder: str) -> bool:
+    """`pip install .` into a clean environment."""
+    step = partial(run, env={"PYTHONPATH": ""}, cwd=folder)
+    return (
+        step(sys.executable, "-m", "venv", "venv") == 0
+        and step(f"{folder}/venv/bin/python", "-m", "pip", "install", "--quiet", ROOT) == 0
+    )
+
+
+def use_installed_package(folder: str) -> Tally:
+    command = [f"{folder}/venv/bin/python", "-I", ROOT / ".ci/use_installed.py"]
     tally = Tally()
-    with tempfile.TemporaryDirectory(prefix="tarena-install-") as folder:
-        python = f"{folder}/venv/bin/python"
-        step = partial(run, env={"PYTHONPATH": ""}, cwd=folder)
-        installed = (
-            step(sys.executable, "-m", "venv", "venv") == 0
-            and step(python, "-m", "pip", "install", "--quiet", ROOT) == 0
-        )
-        tally.record(
-            "pip install .", installed and step(python, "-I", ROOT / ".ci/use_installed.py") == 0
-        )
+    tally.record("pip install .", run(*command, env={"PYTHONPATH": ""}, cwd=folder) == 0)
     return tally
 
 
-def main(arguments: list[str]) -> int:
+@contextlib.contextmanager
+def prepared(names: list[str], install_folder: str) -> Iterator[dict[str, Future[bool]]]:
+    """Makes these builds in their order: the first at once, and the rest in the background.
+
+    The Python tests leave one core mostly idle, and the compiler gets only that time.
+    """
+
+    def make(name: str) -> bool:
+        return install_package(install_folder) if name == "wheel" else builds.build(name)
+
+    first, *later = dict.fromkeys(names)
+    made: dict[str, Future[bool]] = {first: Future()}
+    made[first].set_result(make(first))
+    # On Linux, niceness belongs to a thread and passes to the processes that it starts.
+    background = ThreadPoolExecutor(1, initializer=os.nice, initargs=[BACKGROUND_NICENESS])
+    try:
+        yield made | {name: background.submit(make, name) for name in later}
+    finally:
+        background.shutdown(cancel_futures=True)
+
+
+def main(arguments: list[str], install_folder: str) -> int:
     pytest_arguments = list(arguments)
-    stages: dict[str, Callable[[], Tally]] = {
-        "c": lambda: in_build("release", meson_tests),
-        "c-asan": lambda: in_build("asan", meson_tests),
-        "c-tsan": lambda: in_build("tsan", meson_tests, "--suite", "threads"),
-        "python": lambda: in_build("release", python_tests, *pytest_arguments),
-        "python-asan": lambda: in_build(
-            "asan", python_tests, "-m", "not native_only", *pytest_arguments
-        ),
-        "install": installed_package,
-        "perf": lambda: in_build("release", quick_benchmarks),
+    # The build that each stage needs, and its tests.
+    stages: dict[str, tuple[str, Callable[[str], Tally]]] = {
+        "c": ("release", lambda build: in_build(build, meson_tests)),
+        "python": ("release", lambda build: in_build(build, python_tests, *pytest_arguments)),
+        "c-asan": ("asan", lambda build: in_build(build, meson_tests)),
+        "python-asan": ("asan", lambda build: in_build(build, python_tests, *pytest_arguments)),
+        "c-tsan": ("tsan", lambda build: in_build(build, meson_tests, "--suite", "threads")),
+        "install": ("wheel", lambda _: use_installed_package(install_folder)),
+        "perf": ("release", lambda build: in_build(build, quick_benchmarks)),
     }
     chosen = []
     while pytest_arguments and pytest_arguments[0] in stages:
@@ -140,14 +167,19 @@ def main(arguments: list[str]) -> int:
 
     total = Tally()
     summary = []
-    for name in chosen or stages:
-        print(f"\n== {name}", flush=True)
-        start = time.monotonic()
-        tally = stages[name]()
-        if IN_CI:
-            tally.fail_skips()
-        summary.append(f"{name:<12}{time.monotonic() - start:5.0f} s   {tally}")
-        total.add(tally, f"{name}: ")
+    chosen = chosen or list(stages)
+    start = time.monotonic()
+    with prepared([stages[name][0] for name in chosen], install_folder) as made:
+        for name in chosen:
+            print(f"\n== {name}", flush=True)
+            build, tests = stages[name]
+            built = made[build].result()
+            tally = tests(build) if built else Tally(failed=[f"the {build} build failed"])
+            if IN_CI:
+                tally.fail_skips()
+            summary.append(f"{name:<12}{time.monotonic() - start:5.0f} s   {tally}")
+            total.add(tally, f"{name}: ")
+            start = time.monotonic()
 
     print("\n== summary", *summary, sep="\n")
     for skip in total.skipped:
@@ -160,6 +192,7 @@ def main(arguments: list[str]) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(main(sys.argv[1:]))
+        with tempfile.TemporaryDirectory(prefix="tarena-install-") as scratch:
+            sys.exit(main(sys.argv[1:], scratch))
     except KeyboardInterrupt:
         sys.exit(130)
