@@ -43,6 +43,7 @@ dataplane_lib = static_library(
     'ops/writer.c',
     'poller/copier.c',
     'poller/lane.c',
+    'poller/life.c',
     'poller/listener.c',
     'poller/log.c',
     'poller/poller.c',

@@ -42,10 +42,12 @@ int poller_init(struct poller *poller, const struct poller_owner *owner, int cor
     }
     poller->status = status;
     poller->status->poller_core = core;
+    life_begin(&poller->life, &poller->status->life);
     return 0;
 }
 
 void poller_destroy(struct poller *poller) {
+    life_end(&poller->life);
     munmap(poller->status, sizeof *poller->status);
     close(poller->status_fd);
     close(poller->epoll_fd);
@@ -187,4 +189,5 @@ void poller_run(struct poller *poller) {
             sleep_until_rung(poller);
         busy = false;
     }
+    life_end(&poller->life);
 }

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "dataplane/poller/life.h"
 #include "shm/base/error.h"
 #include "shm/channel/port.h"
 
@@ -55,6 +56,7 @@ struct poller {
     uint32_t nap;            /* tells one attempt to sleep from the next */
     size_t unfinished_bytes; /* of all lanes */
     struct status_page *status;
+    struct life life;
     int status_fd;
     int epoll_fd;
     int64_t events_polled_ns;
@@ -65,7 +67,7 @@ int poller_init(struct poller *poller, const struct poller_owner *owner, int cor
                 struct error *error);
 void poller_destroy(struct poller *poller);
 
-/* Returns once `stopping` is set. */
+/* On the thread that made the poller. Returns once `stopping` is set, and clients can see that. */
 void poller_run(struct poller *poller);
 
 int poller_watch(struct poller *poller, struct watch *watch, struct error *error);

@@ -22,6 +22,14 @@
  *   ECONNREFUSED, ECONNRESET, EPROTO, EUSERS
  *              no daemon; the daemon went away; it cannot be understood; it has too many clients
  *
+ * Restarts. A client outlives its daemon: a call on it waits up to `reconnect_timeout_ns` for the
+ * next one, and then gives -ECONNREFUSED. If the daemon goes away in mid-call, a call on a client
+ * starts over, up to three times, and a read that waits as often as need be. The exceptions are
+ * tarena_delete(), a tarena_put() that has sent its commit, and a tarena_persist() of version 0:
+ * these give -ECONNRESET and say that the outcome is unknown, as does a writer's commit or wait.
+ * Readers, writers and queues end with their daemon, and give -ECONNRESET. Buffers keep their
+ * bytes.
+ *
  * Threads. Any number of threads may use a client, a writer, a reader, a buffer or a list at once,
  * but the call that frees a handle must be the last on it. A queue serves one thread at a time.
  *
@@ -142,12 +150,12 @@ struct tarena_connect_options {
      * done. Calls that free a handle do not run it, and none does after tarena_disconnect(). */
     int (*should_stop)(void *context);
     void *context;
-    /* How long a call waits for a new daemon after the last one went away. 0: 5 seconds. */
+    /* How long a call waits for a new daemon after the last one went away, or TARENA_FOREVER.
+     * 0: 5 seconds. This comes on top of any timeout of the call's own. */
     int64_t reconnect_timeout_ns;
 };
 
-/* Attaches to a daemon. `options` may be NULL. If the daemon goes away, calls in flight and open
- * handles fail with -ECONNRESET, buffers keep their bytes, and later calls attach anew. */
+/* Attaches to a daemon, and does not wait for one to appear. `options` may be NULL. */
 int tarena_connect(const struct tarena_connect_options *options, tarena_client **client);
 
 /* Frees the client. Its other handles stay good, and it detaches when the last is freed. */

@@ -47,13 +47,20 @@ static_assert(sizeof(struct control_message) == 512, "layout");
 /* Hardware fetches cache lines in pairs, so what two cores write is kept two lines apart. */
 #define SHARED_GAP_BYTES 128
 
+/* The status page's `life` is a robust futex. While the daemon serves, it holds its thread's id. */
+#define LIFE_THREAD_MASK 0x3fffffffU
+#define LIFE_STOPPED 0U
+#define LIFE_DIED 0x40000000U      /* from the kernel, before the daemon's locks go */
+#define LIFE_UNWATCHED 0x80000000U /* it serves, but only the socket will tell of its death */
+
 /* Only the daemon writes this. */
 struct status_page {
     alignas(SHARED_GAP_BYTES) _Atomic uint32_t asleep; /* not 0: ring a doorbell, once a value */
     int32_t poller_core;                               /* -1 if not pinned */
     alignas(SHARED_GAP_BYTES) _Atomic uint64_t heartbeat;
+    alignas(SHARED_GAP_BYTES) _Atomic uint32_t life; /* read in every call, so it is alone */
 };
-static_assert(sizeof(struct status_page) == 256, "layout");
+static_assert(sizeof(struct status_page) == 384, "layout");
 
 #define RING_CELLS 1024
 #define CELL_DATA_BYTES 56
@@ -214,8 +221,8 @@ static_assert(sizeof(struct wire_pick) == 6, "layout");
 /* ---- Replies ---- */
 
 /* A piece: this, {i64 first, count, stride_bytes}[ndim]. With ndim 0 it is the item's whole array,
- * row-major. A get's pieces stay pinned until the ring's head passes their reply, and a put's
- * until its REQUEST_CONTINUE or REQUEST_CANCEL. */
+ * row-major. A get's pieces stay pinned until the ring's head passes their reply or the daemon's
+ * `life` ends, and a put's until its REQUEST_CONTINUE or REQUEST_CANCEL. */
 struct wire_piece {
     uint64_t offset_bytes;
     uint32_t item;

@@ -6,13 +6,16 @@
 PUBLIC int tarena_queue_open(tarena_client *client, tarena_queue **queue) {
     if (!queue)
         return fail_null("the place for the queue");
-    struct link *link;
-    int status = client_link(client, &link);
-    if (status < 0)
-        return status;
-    status = queue_create(link, MAX_IN_FLIGHT, true, queue);
-    if (status < 0)
-        link_release(link);
+    int status, retries = 0;
+    do {
+        struct link *link;
+        status = client_link(client, &link);
+        if (status < 0)
+            return status;
+        status = queue_create(link, MAX_IN_FLIGHT, true, queue);
+        if (status < 0)
+            link_release(link);
+    } while (should_retry(status, &retries));
     return status;
 }
 

@@ -3,6 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "shm/client/client.h"
 #include "shm/client/mapping.h"
 #include "shm/client/queue.h"
 #include "shm/layout/box.h"
@@ -107,9 +108,14 @@ static int encode_empty(struct request *request, int32_t dtype, int32_t ndim, co
 
 PUBLIC int tarena_empty(tarena_client *client, int32_t dtype, int32_t ndim, const int64_t *shape,
                         tarena_buffer **buffer) {
-    struct request *request;
-    int status = client_call_begin(client, &request);
-    return client_call_end(request, status ?: encode_empty(request, dtype, ndim, shape, buffer));
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status =
+            client_call_end(request, status ?: encode_empty(request, dtype, ndim, shape, buffer));
+    } while (should_retry(status, &retries));
+    return status;
 }
 
 PUBLIC int tarena_empty_submit(tarena_queue *queue, uint64_t tag, int32_t dtype, int32_t ndim,

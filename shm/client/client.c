@@ -1,5 +1,6 @@
 #include "shm/client/client.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
 #include "shm/base/clock.h"
@@ -10,10 +11,10 @@
 #define DEFAULT_DAEMON_TIMEOUT_NS (30 * NS_PER_S)
 #define DEFAULT_RECONNECT_TIMEOUT_NS (5 * NS_PER_S)
 #define SHORTEST_DAEMON_TIMEOUT_NS (10 * NS_PER_MS)
+#define LONGEST_RECONNECT_NAP_NS (16 * NS_PER_MS)
 
 struct tarena_client {
     struct link *_Atomic link; /* it uses this one, and owns the older ones too */
-    struct link_settings settings;
 };
 
 PUBLIC const char *tarena_library_version(void) {
@@ -65,9 +66,10 @@ PUBLIC int tarena_connect(const struct tarena_connect_options *options, tarena_c
     if (!made)
         return fail_out_of_memory();
     struct link *link = NULL;
-    int status = take_options(options, &made->settings);
+    struct link_settings settings;
+    int status = take_options(options, &settings);
     if (status == 0)
-        status = link_open(&made->settings, &link);
+        status = link_open(&settings, &link);
     if (status < 0) {
         free(made);
         return status;
@@ -90,9 +92,36 @@ PUBLIC void tarena_disconnect(tarena_client *client) {
     free(client);
 }
 
+static int report_no_successor(const struct link *old) {
+    const struct link_settings *settings = &old->settings;
+    long long waited_ms = settings->reconnect_timeout_ns / NS_PER_MS;
+    if (old->broken != -ECONNRESET)
+        return fail(ECONNREFUSED, "no tarenad is listening at %s after %lld ms; start one",
+                    settings->address.sun_path, waited_ms);
+    link_report(old);
+    error_append(last_error(), ", and no tarenad is listening there after %lld ms", waited_ms);
+    return -ECONNREFUSED;
+}
+
+static int await_daemon(const struct link *old, struct link **out) {
+    int64_t deadline_ns = deadline_after(clock_monotonic_ns(), old->settings.reconnect_timeout_ns);
+    for (int64_t nap_ns = NS_PER_MS;; nap_ns = MIN(2 * nap_ns, LONGEST_RECONNECT_NAP_NS)) {
+        int status = link_open(&old->settings, out);
+        /* A daemon on its way out may still take the connection, and then reset it. */
+        if (status != -ECONNREFUSED && status != -ECONNRESET)
+            return status;
+        int64_t left_ns = deadline_ns - clock_monotonic_ns();
+        if (left_ns <= 0)
+            return report_no_successor(old);
+        ppoll(NULL, 0, &(struct timespec){.tv_nsec = MIN(nap_ns, left_ns)}, NULL);
+        if (link_should_stop(old))
+            return fail(EINTR, "the call was interrupted");
+    }
+}
+
 static int replace_link(tarena_client *client, struct link *old) {
     struct link *link;
-    int status = link_open(&client->settings, &link);
+    int status = await_daemon(old, &link);
     if (status < 0)
         return status;
     link->older = old;
@@ -124,15 +153,20 @@ int client_link(tarena_client *client, struct link **out) {
 }
 
 int client_call_begin(tarena_client *client, struct request **request) {
-    struct link *link;
     *request = NULL;
-    int status = client_link(client, &link);
-    if (unlikely(status < 0))
-        return status;
-    status = call_begin(link, request);
-    if (unlikely(status < 0))
+    /* Nothing has been sent yet, so any call can move on to the next daemon. */
+    for (int retries = 0;;) {
+        struct link *link;
+        int status = client_link(client, &link);
+        if (unlikely(status < 0))
+            return status;
+        status = call_begin(link, request);
+        if (likely(status == 0))
+            return 0;
         link_release(link);
-    return status;
+        if (!should_retry(status, &retries))
+            return status;
+    }
 }
 
 int client_call_end(struct request *request, int status) {

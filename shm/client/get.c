@@ -1,4 +1,5 @@
 #include "shm/channel/wire.h"
+#include "shm/client/client.h"
 #include "shm/client/get_whole.h"
 #include "shm/client/reader.h"
 #include "shm/client/transfer.h"
@@ -60,7 +61,10 @@ static int append_item(struct request *request, struct bytes *message,
 
 static int take_window(struct request *request, struct cursor *body) {
     cursor_read(body, &request->version, sizeof request->version);
-    return transfer_run(request, body);
+    struct link *link = request->queue->link;
+    int status = link_check(link) ?: transfer_run(request, body);
+    /* Our pins end with the daemon, and its successor may have reused what we just copied. */
+    return status ?: link_confirm(link);
 }
 
 static void end_get(struct request *request, int status) {
@@ -131,8 +135,8 @@ PUBLIC int tarena_reader_get_submit(tarena_queue *queue, uint64_t tag, tarena_re
                   : fail_null("the reader");
 }
 
-PUBLIC int tarena_get(tarena_client *client, const char *set, const struct tarena_get_item *items,
-                      size_t count, uint64_t *version) {
+static inline int get_newest(tarena_client *client, const char *set,
+                             const struct tarena_get_item *items, size_t count, uint64_t *version) {
     struct request *request;
     int status = client_call_begin(client, &request);
     if (unlikely(status < 0))
@@ -141,6 +145,22 @@ PUBLIC int tarena_get(tarena_client *client, const char *set, const struct taren
     status = get_now(request, 0, set, items, count, version);
     link_release(link);
     return status;
+}
+
+PUBLIC int tarena_get(tarena_client *client, const char *set, const struct tarena_get_item *items,
+                      size_t count, uint64_t *version) {
+    bool touched = false; /* by an earlier attempt */
+    for (int retries = 0;;) {
+        int status = get_newest(client, set, items, count, version);
+        if (likely(status == 0))
+            return 0;
+        if (strstr(last_error()->message, PARTLY_WRITTEN))
+            touched = true;
+        else if (touched)
+            error_append(last_error(), PARTLY_WRITTEN);
+        if (!should_retry(status, &retries))
+            return status;
+    }
 }
 
 PUBLIC int tarena_get_submit(tarena_queue *queue, uint64_t tag, const char *set,

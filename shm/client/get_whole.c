@@ -1,25 +1,7 @@
 #include "shm/client/get_whole.h"
 
 #include "shm/client/mapping.h"
-#include "shm/layout/dtype.h"
-
-/* 0 unless the array is small, dense and not empty. */
-static uint32_t dense_bytes(const struct tarena_array *array) {
-    if (!dtype_known(array->dtype) || (uint32_t)array->ndim > TARENA_MAX_DIMS || !array->data ||
-        (array->ndim > 0 && !array->shape))
-        return 0;
-    int64_t elements = 1;
-    for (int dim = array->ndim - 1; dim >= 0; dim--) {
-        if ((uint64_t)array->shape[dim] > WHOLE_GET_BYTES ||
-            (array->strides && array->strides[dim] != elements))
-            return 0;
-        elements *= array->shape[dim];
-        if ((uint64_t)elements > WHOLE_GET_BYTES)
-            return 0;
-    }
-    uint64_t size_bytes = (uint64_t)(elements * dtype_size(array->dtype));
-    return size_bytes <= WHOLE_GET_BYTES ? (uint32_t)size_bytes : 0;
-}
+#include "shm/client/transfer.h"
 
 /* Field by field: a struct that is built and then copied is read back before its stores have
  * settled, and they wait behind those to the ring. */
@@ -44,7 +26,7 @@ struct request *get_whole_send(tarena_queue *queue, uint32_t hold, const char *s
         queue->in_flight == queue->capacity || link->broken != 0)
         return NULL;
     const struct tarena_array *array = &item->destination;
-    uint32_t whole_bytes = dense_bytes(array);
+    uint32_t whole_bytes = transfer_plain_bytes(array);
     size_t set_bytes = hold == 0 && set ? strlen(set) : 0;
     size_t name_bytes = item->name ? strlen(item->name) : 0;
     size_t size = sizeof(struct request_header) + (hold == 0 ? sizeof(uint32_t) + set_bytes : 0) +

@@ -5,15 +5,14 @@
 
 #include "shm/client/queue.h"
 
-#define WHOLE_GET_BYTES (4 * KIB)
-
 extern const struct request_kind get_kind;
 
 /* Sends the get if it is of that kind, and gives its request. `hold` is 0 to go by `set`. */
 struct request *get_whole_send(tarena_queue *queue, uint32_t hold, const char *set,
                                const struct tarena_get_item *item, uint64_t *version);
 
-/* Copies the result if the reply is one piece that is the whole of it. */
+/* Copies the result if the reply is one piece that is the whole of it. False leaves the reply to
+ * the general path. */
 static inline bool get_whole_finish(struct request *request, const struct bytes *reply) {
     const char *body = reply->data + sizeof(struct reply_header);
     uint64_t offset_bytes;
@@ -25,5 +24,6 @@ static inline bool get_whole_finish(struct request *request, const struct bytes 
     memcpy(request->only_array.data, request->queue->link->readable + offset_bytes,
            request->whole_bytes);
     memcpy(&request->version, body, sizeof request->version);
-    return true;
+    request->transfer.begun = true;
+    return link_surely_alive(request->queue->link);
 }

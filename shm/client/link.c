@@ -78,8 +78,11 @@ void link_break(struct link *link, int status, const char *format, ...) {
 }
 
 static void break_with_last_words(struct link *link, const char *words) {
+    if (!words[0])
+        words = link->status && link->status->life == LIFE_STOPPED ? "tarenad is shutting down"
+                                                                   : "it has died";
     link_break(link, -ECONNRESET, "lost the connection to tarenad at %s: %s",
-               link->settings.address.sun_path, words[0] ? words : "it has died");
+               link->settings.address.sun_path, words);
 }
 
 void link_break_on_hangup(struct link *link) {
@@ -87,6 +90,20 @@ void link_break_on_hangup(struct link *link) {
     while (control_receive(link->socket, &message, NULL) == 0 && message.type != CONTROL_REFUSED)
         continue;
     break_with_last_words(link, message.reason);
+}
+
+int link_confirm_slowly(struct link *link) {
+    if (link->status->life == LIFE_UNWATCHED) {
+        struct pollfd hangup = {link->socket, POLLRDHUP, 0};
+        int ready;
+        do
+            ready = poll(&hangup, 1, 0);
+        while (ready < 0 && errno == EINTR);
+        if (ready == 0)
+            return 0;
+    }
+    link_break_on_hangup(link);
+    return link_report(link);
 }
 
 void link_break_on_silence(struct link *link, int64_t silent_ns) {

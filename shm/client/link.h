@@ -95,6 +95,21 @@ static inline int link_check(const struct link *link) {
                : link_report(link);
 }
 
+/* False if the daemon has gone, or if only link_confirm() can tell. The link is not inherited. */
+static inline bool link_surely_alive(const struct link *link) {
+    /* Keeps the loads of a copy ahead of this one. On x86 it is no instruction. */
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load_explicit(&link->status->life, memory_order_relaxed) & LIFE_THREAD_MASK;
+}
+
+int link_confirm_slowly(struct link *link);
+
+/* 0 if the daemon is still there, so that nothing it has lent can have been reused. Otherwise the
+ * link breaks, and this is link_report(). */
+static inline int link_confirm(struct link *link) {
+    return likely(link_surely_alive(link)) ? 0 : link_confirm_slowly(link);
+}
+
 bool link_should_stop(const struct link *link);
 
 /* Asks for something on the socket, and has `adopt` take the answer's descriptors under the lock.

@@ -3,6 +3,7 @@
 
 #include "shm/base/pool.h"
 #include "shm/channel/wire.h"
+#include "shm/client/client.h"
 #include "shm/client/queue.h"
 #include "shm/client/reader.h"
 
@@ -136,22 +137,37 @@ static int encode_listing(struct request *request, const struct listing *listing
     return 0;
 }
 
-PUBLIC int tarena_list_sets(tarena_client *client, const char *prefix, tarena_list **sets) {
+static int encode_list_sets(struct request *request, const char *prefix, tarena_list **sets) {
     static const struct listing listing = LISTING(REQUEST_LIST_SETS, set_entry);
-    struct request *request;
-    int status =
-        client_call_begin(client, &request) ?: encode_listing(request, &listing, 0, 0, sets);
-    if (status == 0)
-        bytes_append_text(&request->queue->outgoing, text_of(prefix));
-    return client_call_end(request, status);
+    int status = encode_listing(request, &listing, 0, 0, sets);
+    bytes_append_text(&request->queue->outgoing, text_of(prefix));
+    return status;
+}
+
+PUBLIC int tarena_list_sets(tarena_client *client, const char *prefix, tarena_list **sets) {
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status = client_call_end(request, status ?: encode_list_sets(request, prefix, sets));
+    } while (should_retry(status, &retries));
+    return status;
+}
+
+static int encode_list_versions(struct request *request, const char *set, tarena_list **versions) {
+    static const struct listing listing = LISTING(REQUEST_LIST_VERSIONS, version_entry);
+    int status = encode_listing(request, &listing, 0, 0, versions);
+    return status ?: request_append_name(request, set, "set name");
 }
 
 PUBLIC int tarena_list_versions(tarena_client *client, const char *set, tarena_list **versions) {
-    static const struct listing listing = LISTING(REQUEST_LIST_VERSIONS, version_entry);
-    struct request *request;
-    int status =
-        client_call_begin(client, &request) ?: encode_listing(request, &listing, 0, 0, versions);
-    return client_call_end(request, status ?: request_append_name(request, set, "set name"));
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status = client_call_end(request, status ?: encode_list_versions(request, set, versions));
+    } while (should_retry(status, &retries));
+    return status;
 }
 
 static int begin_reader_listing(tarena_reader *reader, const struct listing *listing, size_t count,

@@ -1,14 +1,21 @@
 /* Exists, delete, persist and stats. */
+#include "shm/client/client.h"
 #include "shm/client/request.h"
 
-PUBLIC int tarena_exists(tarena_client *client, const char *set) {
+static int encode_exists(struct request *request, const char *set) {
     static const struct request_kind kind = {.type = REQUEST_EXISTS};
-    struct request *request;
-    int status = client_call_begin(client, &request);
-    if (status < 0)
-        return status;
     request_encode(request, &kind, 0, 0);
-    return client_call_end(request, request_append_name(request, set, "set name"));
+    return request_append_name(request, set, "set name");
+}
+
+PUBLIC int tarena_exists(tarena_client *client, const char *set) {
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status = client_call_end(request, status ?: encode_exists(request, set));
+    } while (should_retry(status, &retries));
+    return status;
 }
 
 PUBLIC int tarena_delete(tarena_client *client, const char *set, uint64_t version) {
@@ -32,9 +39,15 @@ static int encode_persist(struct request *request, const char *set, uint64_t ver
 
 PUBLIC int tarena_persist(tarena_client *client, const char *set, uint64_t version,
                           uint64_t *persisted) {
-    struct request *request;
-    int status = client_call_begin(client, &request);
-    return client_call_end(request, status ?: encode_persist(request, set, version, persisted));
+    /* The next daemon's newest version may be another one. */
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status =
+            client_call_end(request, status ?: encode_persist(request, set, version, persisted));
+    } while (version != 0 && should_retry(status, &retries));
+    return status;
 }
 
 PUBLIC int tarena_persist_submit(tarena_queue *queue, uint64_t tag, const char *set,
@@ -52,15 +65,19 @@ static int take_json(struct request *request, struct cursor *body) {
     return 0;
 }
 
-PUBLIC int tarena_stats(tarena_client *client, char **json) {
+static int encode_stats(struct request *request, char **json) {
     static const struct request_kind kind = {.type = REQUEST_STATS, .reply = take_json};
-    if (!json)
-        return fail_null("the place for the text");
-    struct request *request;
-    int status = client_call_begin(client, &request);
-    if (status < 0)
-        return status;
     request_encode(request, &kind, 0, 0);
     request->out = json;
-    return client_call_end(request, 0);
+    return json ? 0 : fail_null("the place for the text");
+}
+
+PUBLIC int tarena_stats(tarena_client *client, char **json) {
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status = client_call_end(request, status ?: encode_stats(request, json));
+    } while (should_retry(status, &retries));
+    return status;
 }

@@ -124,7 +124,7 @@ __attribute__((noinline)) static void end_message(struct request *request, int s
     const struct transfer *transfer = &request->transfer;
     bool refused = status == -EINVAL || status == -ENOENT || status == -ERANGE;
     if (transfer->into_arrays && (transfer->begun || (transfer->daemon_copies && !refused))) {
-        struct text warning = text_of("; the destination may be partly written");
+        struct text warning = text_of(PARTLY_WRITTEN);
         bytes_append(&request->message, warning.data, warning.size);
     }
     bytes_append(&request->message, "", 1);
@@ -241,12 +241,31 @@ __attribute__((flatten)) bool queue_pump(tarena_queue *queue) {
     return flushed || port->received != received;
 }
 
+/* What to add for a request that the daemon may have carried out without our hearing of it. */
+static const char *doubt_about(enum request_type type) {
+    switch (type) {
+    case REQUEST_COMMIT:
+    case REQUEST_WAIT:
+        return MAYBE_PUBLISHED;
+    case REQUEST_DELETE:
+        return "; the outcome is unknown: list the set's versions to see if it was deleted";
+    case REQUEST_PERSIST:
+        return "; the outcome is unknown: it does no harm to persist again";
+    default:
+        return "";
+    }
+}
+
 void queue_fail_all(tarena_queue *queue) {
+    /* The daemon may have answered before it went. */
+    while (queue->link->broken == -ECONNRESET && queue->in_flight > 0 && queue_pump(queue))
+        continue;
     for (uint32_t slot = 0; slot < queue->capacity; slot++) {
         struct request *request = queue->slots[slot].request;
         if (!request)
             continue;
         int status = link_report(queue->link);
+        error_append(last_error(), "%s", doubt_about(request->kind->type));
         keep_message(request, text_of(last_error()->message));
         complete(request, request->cancel_status == -EINTR ? -EINTR : status);
     }

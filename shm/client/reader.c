@@ -3,7 +3,9 @@
 
 #include <stdlib.h>
 
+#include "shm/base/clock.h"
 #include "shm/client/buffer.h"
+#include "shm/client/client.h"
 #include "shm/client/queue.h"
 
 struct text take_version_info(struct cursor *body, struct tarena_version_info *info) {
@@ -43,21 +45,22 @@ static void end_read(struct request *request, int status) {
         free(request->made);
 }
 
-static int encode_read(struct request *request, const char *set,
-                       const struct tarena_read_options *options, tarena_reader **out) {
+static int take_read_options(const struct tarena_read_options *options, struct wire_read *wanted) {
+    *wanted = (struct wire_read){0};
+    int status = options ? check_sized(options, sizeof *options, "tarena_read_options") : 0;
+    if (options && status == 0)
+        *wanted = (struct wire_read){options->flags, options->version, options->after,
+                                     options->step, options->timeout_ns};
+    return status;
+}
+
+static int encode_read(struct request *request, const char *set, const struct wire_read *wanted,
+                       tarena_reader **out) {
     static const struct request_kind kind = {REQUEST_READ, take_hold, end_read, false};
     struct bytes *message = request_encode(request, &kind, 0, 0);
     if (!out)
         return fail_null("the place for the reader");
-    struct wire_read body = {0};
-    if (options) {
-        int status = check_sized(options, sizeof *options, "tarena_read_options");
-        if (status < 0)
-            return status;
-        body = (struct wire_read){options->flags, options->version, options->after, options->step,
-                                  options->timeout_ns};
-    }
-    bytes_append(message, &body, sizeof body);
+    bytes_append(message, wanted, sizeof *wanted);
     request->out = out;
     request->made = malloc(sizeof(tarena_reader));
     return request->made ? request_append_name(request, set, "set name") : fail_out_of_memory();
@@ -65,16 +68,36 @@ static int encode_read(struct request *request, const char *set,
 
 PUBLIC int tarena_read(tarena_client *client, const char *set,
                        const struct tarena_read_options *options, tarena_reader **reader) {
-    struct request *request;
-    int status = client_call_begin(client, &request);
-    return client_call_end(request, status ?: encode_read(request, set, options, reader));
+    struct wire_read wanted;
+    int status = take_read_options(options, &wanted);
+    if (status < 0)
+        return status;
+    int64_t deadline_ns =
+        wanted.timeout_ns > 0 ? deadline_after(clock_monotonic_ns(), wanted.timeout_ns) : 0;
+    for (int retries = 0;;) {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        /* Never 0, which would turn a timeout into "no such version". */
+        if (deadline_ns != 0)
+            wanted.timeout_ns = MAX(deadline_ns - clock_monotonic_ns(), 1);
+        status = client_call_end(request, status ?: encode_read(request, set, &wanted, reader));
+        /* While it has time left, a wait outlasts any number of daemons. */
+        if (wanted.timeout_ns < 0 || wanted.timeout_ns > 1)
+            retries = 0;
+        if (!should_retry(status, &retries))
+            return status;
+    }
 }
 
 PUBLIC int tarena_read_submit(tarena_queue *queue, uint64_t tag, const char *set,
                               const struct tarena_read_options *options, tarena_reader **reader) {
     struct request *request;
-    int status = submit_begin(queue, tag, NULL, &request);
-    return submit_end(request, status ?: encode_read(request, set, options, reader));
+    struct wire_read wanted;
+    int status = take_read_options(options, &wanted);
+    if (status < 0)
+        return status;
+    status = submit_begin(queue, tag, NULL, &request);
+    return submit_end(request, status ?: encode_read(request, set, &wanted, reader));
 }
 
 PUBLIC const struct tarena_version_info *tarena_reader_version(const tarena_reader *reader) {

@@ -68,10 +68,18 @@ static void return_queue(tarena_queue *queue) {
     atomic_store_explicit(&queue->in_use, false, memory_order_release);
 }
 
+/* Before sending, so that what a dead daemon never saw is known not to have happened. */
+static int check_daemon(struct link *link) {
+    int status = link_check(link) ?: link_confirm(link);
+    if (unlikely(status == -ECONNRESET))
+        error_append(last_error(), "; this handle ended with the connection, so open a new one");
+    return status;
+}
+
 static int begin(struct link *link, bool stoppable, struct request **request) {
     tarena_queue *queue;
     *request = NULL;
-    int status = link_check(link);
+    int status = check_daemon(link);
     if (likely(status == 0))
         status = borrow_queue(link, stoppable, &queue);
     if (unlikely(status != 0))
@@ -138,15 +146,14 @@ void release_handle(struct link *link, uint32_t handle) {
         memcpy(error->message, earlier, size);
 }
 
-int submit_begin(tarena_queue *queue, uint64_t tag, const struct link *link,
-                 struct request **request) {
+int submit_begin(tarena_queue *queue, uint64_t tag, struct link *link, struct request **request) {
     *request = NULL;
     if (unlikely(!queue))
         return fail_null("the queue");
     if (unlikely(link && link != queue->link))
-        return link_check(link) ?: link_check(queue->link)
+        return check_daemon(link) ?: check_daemon(queue->link)
                                        ?: fail(EINVAL, "the queue belongs to another client");
-    int status = link_check(queue->link);
+    int status = check_daemon(queue->link);
     while (status == 0 && unlikely(queue->in_flight == queue->capacity))
         status = queue_advance(queue, NEVER, WAIT_STOPPABLE) == -EINTR
                      ? fail(EINTR, "the call was interrupted")

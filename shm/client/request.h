@@ -17,6 +17,11 @@ struct request_kind {
     bool acknowledge_after; /* ask for the next reply only when this one has been dealt with */
 };
 
+/* Ends of messages. */
+#define PARTLY_WRITTEN "; the destination may be partly written"
+#define MAYBE_PUBLISHED \
+    "; the outcome is unknown: list the set's versions to see if it was published"
+
 /* The caller's arrays in a get or a put. */
 struct transfer {
     const char *arrays; /* `count` struct tarena_array, `stride` bytes apart */
@@ -78,8 +83,7 @@ int call_end(struct request *request, int status);
 int call_await(struct request *request);
 
 /* `link` is that of the handle in the request, or NULL if there is none. */
-int submit_begin(tarena_queue *queue, uint64_t tag, const struct link *link,
-                 struct request **request);
+int submit_begin(tarena_queue *queue, uint64_t tag, struct link *link, struct request **request);
 int submit_end(struct request *request, int status);
 
 /* For calls on a client, whose link may have to be made anew. */

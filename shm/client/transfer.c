@@ -8,8 +8,6 @@
 #include "shm/kernels/copy.h"
 #include "shm/layout/dtype.h"
 
-/* Up to here, planning a copy costs more than any kernel could save. */
-#define PLAIN_COPY_BYTES (4 * KIB)
 #define PREFAULT_FROM_BYTES (64 * KIB)
 #define BYTES_BETWEEN_STOP_CHECKS (8 * MIB)
 
@@ -164,20 +162,6 @@ __attribute__((noinline)) static int run_piece(struct request *request, char *ar
     return 0;
 }
 
-/* The size of a whole piece that memcpy() can copy, or 0. */
-static size_t plain_bytes(const struct wire_piece *header, const struct tarena_array *array) {
-    if (header->ndim != 0 || header->dtype != array->dtype)
-        return 0;
-    int64_t elements = 1;
-    for (int dim = array->ndim - 1; dim >= 0; dim--) {
-        if (array->strides && array->strides[dim] != elements)
-            return 0;
-        elements *= array->shape[dim];
-    }
-    uint64_t size_bytes = (uint64_t)(elements * dtype_size(array->dtype));
-    return size_bytes <= PLAIN_COPY_BYTES ? size_bytes : 0;
-}
-
 int transfer_run(struct request *request, struct cursor *pieces) {
     struct transfer *transfer = &request->transfer;
     struct link *link = request->queue->link;
@@ -189,7 +173,8 @@ int transfer_run(struct request *request, struct cursor *pieces) {
                      !dtype_known(header.dtype)))
             return fail(EPROTO, "the reply ring holds garbage");
         const struct tarena_array *array = array_at(transfer, header.item);
-        size_t size_bytes = plain_bytes(&header, array);
+        bool whole = header.ndim == 0 && header.dtype == array->dtype;
+        size_t size_bytes = whole ? transfer_plain_bytes(array) : 0;
         if (size_bytes > 0) {
             transfer->begun = true;
             if (transfer->into_arrays)

@@ -2,6 +2,28 @@
 #pragma once
 
 #include "shm/client/request.h"
+#include "shm/layout/dtype.h"
+
+/* Up to here, planning a copy costs more than any kernel could save. */
+#define PLAIN_COPY_BYTES (4 * KIB)
+
+/* The size of an array for memcpy(): 0 unless it is valid, small, dense and not empty. */
+static inline uint32_t transfer_plain_bytes(const struct tarena_array *array) {
+    if (!dtype_known(array->dtype) || (uint32_t)array->ndim > TARENA_MAX_DIMS || !array->data ||
+        (array->ndim > 0 && !array->shape))
+        return 0;
+    int64_t elements = 1;
+    for (int dim = array->ndim - 1; dim >= 0; dim--) {
+        if ((uint64_t)array->shape[dim] > PLAIN_COPY_BYTES ||
+            (array->strides && array->strides[dim] != elements))
+            return 0;
+        elements *= array->shape[dim];
+        if ((uint64_t)elements > PLAIN_COPY_BYTES)
+            return 0;
+    }
+    uint64_t size_bytes = (uint64_t)(elements * dtype_size(array->dtype));
+    return size_bytes <= PLAIN_COPY_BYTES ? (uint32_t)size_bytes : 0;
+}
 
 /* Checks a list of items that start with their size. */
 int transfer_check_items(const void *items, size_t count, size_t known_bytes,

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "shm/client/client.h"
 #include "shm/client/mapping.h"
 #include "shm/client/queue.h"
 
@@ -61,9 +62,14 @@ static int encode_write(struct request *request, const char *set,
 
 PUBLIC int tarena_write(tarena_client *client, const char *set,
                         const struct tarena_write_options *options, tarena_writer **writer) {
-    struct request *request;
-    int status = client_call_begin(client, &request);
-    return client_call_end(request, status ?: encode_write(request, set, options, writer));
+    /* A pending version ends with its daemon, so this never joins one twice. */
+    int status, retries = 0;
+    do {
+        struct request *request;
+        status = client_call_begin(client, &request);
+        status = client_call_end(request, status ?: encode_write(request, set, options, writer));
+    } while (should_retry(status, &retries));
+    return status;
 }
 
 PUBLIC int tarena_write_submit(tarena_queue *queue, uint64_t tag, const char *set,
@@ -114,16 +120,23 @@ static int encode_wait(struct request *request, tarena_writer *writer, int64_t t
     return 0;
 }
 
+/* The other ranks may have completed the version before the daemon went. */
+static int wait_begun(int status) {
+    if (status == -ECONNRESET)
+        error_append(last_error(), MAYBE_PUBLISHED);
+    return status;
+}
+
 PUBLIC int tarena_writer_wait(tarena_writer *writer, int64_t timeout_ns, uint64_t *version) {
     struct request *request;
-    int status = writer_call_begin(writer, &request);
+    int status = wait_begun(writer_call_begin(writer, &request));
     return call_end(request, status ?: encode_wait(request, writer, timeout_ns, version));
 }
 
 PUBLIC int tarena_writer_wait_submit(tarena_queue *queue, uint64_t tag, tarena_writer *writer,
                                      int64_t timeout_ns, uint64_t *version) {
     struct request *request;
-    int status = writer_submit_begin(queue, tag, writer, &request);
+    int status = wait_begun(writer_submit_begin(queue, tag, writer, &request));
     return submit_end(request, status ?: encode_wait(request, writer, timeout_ns, version));
 }
 
@@ -151,21 +164,34 @@ PUBLIC void tarena_writer_close(tarena_writer *writer) {
     free(writer);
 }
 
+static int fill_and_commit(tarena_writer *writer, const struct tarena_put_item *items, size_t count,
+                           uint64_t *version, bool *commit_sent) {
+    struct request *request;
+    int status = tarena_writer_put(writer, items, count);
+    if (status == 0)
+        status = writer_call_begin(writer, &request);
+    if (status == 0) {
+        *commit_sent = true;
+        return call_end(request, encode_commit(request, writer, version));
+    }
+    struct error cause = *last_error();
+    tarena_writer_abort(writer, cause.message);
+    *last_error() = cause;
+    return status;
+}
+
 PUBLIC int tarena_put(tarena_client *client, const char *set,
                       const struct tarena_write_options *options,
                       const struct tarena_put_item *items, size_t count, uint64_t *version) {
-    tarena_writer *writer = NULL;
-    int status = tarena_write(client, set, options, &writer);
-    if (status < 0)
-        return status;
-    status = tarena_writer_put(writer, items, count);
-    if (status == 0) {
-        status = tarena_writer_commit(writer, version);
-    } else {
-        struct error cause = *last_error();
-        tarena_writer_abort(writer, cause.message);
-        *last_error() = cause;
-    }
-    tarena_writer_close(writer);
+    int status, retries = 0;
+    bool commit_sent = false;
+    do {
+        tarena_writer *writer = NULL;
+        status = tarena_write(client, set, options, &writer);
+        if (status < 0)
+            return status;
+        status = fill_and_commit(writer, items, count, version, &commit_sent);
+        tarena_writer_close(writer);
+    } while (!commit_sent && should_retry(status, &retries));
     return status;
 }

@@ -25,6 +25,7 @@ BUILT_INS = {
     tarena.TimedOutError: TimeoutError,
     tarena.AccessError: PermissionError,
     tarena.DaemonConnectionError: ConnectionError,
+    tarena.DaemonLostError: ConnectionResetError,
     tarena.StartupError: RuntimeError,
 }
 
@@ -52,12 +53,13 @@ def test_no_daemon(tmp_path):
         tarena.connect(5)
 
 
-def test_a_daemon_that_went_away(server, client):
-    client.put("w", [1, 2, 3])
-    view = client.view("w")
-    server.close()
-    with pytest.raises(tarena.DaemonConnectionError):
-        client.get("w")
+def test_a_daemon_that_went_away(server):
+    with tarena.connect(server.socket, reconnect_timeout=0) as client:
+        client.put("w", [1, 2, 3])
+        view = client.view("w")
+        server.close()
+        with pytest.raises(tarena.DaemonConnectionError):
+            client.get("w")
     assert view.tolist() == [1, 2, 3]
 
 

@@ -57,7 +57,7 @@ def test_calls_in_flight_end_with_the_cause(tarenad, spawn, how, cause):
     daemon = tarenad("--ephemeral")
 
     def waiting_reader():
-        client = daemon.connect()
+        client = daemon.connect(reconnect_timeout=0)
         yield client.exists("w")
         yield client.read("never", timeout=2 * HANG_GUARD_S)
 
@@ -67,7 +67,7 @@ def test_calls_in_flight_end_with_the_cause(tarenad, spawn, how, cause):
         yield writer.wait()
 
     def copier(in_daemon):
-        client = daemon.connect()
+        client = daemon.connect(reconnect_timeout=0)
         array = (client.empty if in_daemon else np.empty)(MIB, np.uint8)
         yield
         while True:
@@ -80,12 +80,8 @@ def test_calls_in_flight_end_with_the_cause(tarenad, spawn, how, cause):
         peer.begin()
     time.sleep(0.05)
     daemon.stop(how)
-    for peer in peers[:2]:
+    for peer in peers:
         with raises(DaemonConnectionError, daemon.socket, cause):
-            peer.result()
-    for peer in peers[2:]:
-        # If it was freeing a handle just then, its next call finds no daemon at all.
-        with raises(DaemonConnectionError, daemon.socket):
             peer.result()
 
 
@@ -94,7 +90,7 @@ def test_views_keep_their_bytes_and_the_client_finds_the_next_daemon(
     tarenad, shm_folder, how, cause
 ):
     old = tarenad("--arena-dir", shm_folder)
-    with old.connect() as client:
+    with old.connect(reconnect_timeout=0) as client:
         client.put("w", WEIGHT)
         reader, writer, view = client.read("w"), client.write("new"), client.view("w")
         buffer = client.get("w", out=client.empty(WEIGHT.shape, WEIGHT.dtype))
@@ -131,7 +127,7 @@ def test_many_restarts_leak_nothing_in_the_client(tarenad):
 
     counts = []
     daemon = tarenad("--ephemeral")
-    with daemon.connect() as client:
+    with daemon.connect(reconnect_timeout=0) as client:
         for _ in range(4):
             client.put("w", WEIGHT)
             counts.append(resources())

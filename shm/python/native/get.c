@@ -19,6 +19,8 @@ enum field {
     FIELDS
 };
 
+#define MAX_RETRIES 3
+
 void get_close_reader(void *reader) {
     tarena_reader_close(reader);
 }
@@ -85,10 +87,29 @@ static int make_result(struct job *job, size_t index, const struct tarena_tensor
     return 0;
 }
 
+/* On a client, what takes a reader of its own starts over if the daemon goes away under that. */
+static bool should_retry(const struct job *job, const struct call *call, int *retries) {
+    if (job->set == NULL || !call->lost || (*retries)++ == MAX_RETRIES)
+        return false;
+    PyErr_Clear();
+    return true;
+}
+
+/* The next attempt may find a version with other shapes. */
+static void forget_results(struct job *job, const tarena_list *infos) {
+    for (size_t i = 0; i < tarena_list_count(infos); i++) {
+        struct tarena_get_item *item = &job->get.items[i];
+        if (item->destination.shape != tarena_list_tensor_at(infos, i)->shape)
+            continue; /* the caller's */
+        job->get.results[i] = NULL;
+        item->destination =
+            (struct tarena_array){.dtype = item->flags & TARENA_CAST ? item->destination.dtype : 0};
+    }
+}
+
 /* Holds one version from learning the shapes to the end of the copy. */
-static int run_into_new_arrays(struct job *job) {
-    struct call call;
-    if (call_enter_cancellable(&call, job->handle, job->cancelled) < 0)
+static int try_into_new_arrays(struct job *job, struct call *call) {
+    if (call_enter_cancellable(call, job->handle, job->cancelled) < 0)
         return -1;
     tarena_reader *own_reader = NULL;
     tarena_list *infos = NULL;
@@ -96,7 +117,7 @@ static int run_into_new_arrays(struct job *job) {
     tarena_reader *reader = job->set ? own_reader : job->handle->pointer;
     if (status == 0)
         status = tarena_reader_describe(reader, job->get.items, job->count, &infos);
-    status = call_leave(&call, status);
+    status = call_leave(call, status);
 
     if (status == 0 && job->get.guess_key != 0)
         guess_learn(job->get.guess_key, tarena_list_tensor_at(infos, 0));
@@ -106,11 +127,22 @@ static int run_into_new_arrays(struct job *job) {
     }
     /* This fails if the handle was closed, and so perhaps freed, in between. */
     if (status == 0)
-        status = call_enter_cancellable(&call, job->handle, job->cancelled);
+        status = call_enter_cancellable(call, job->handle, job->cancelled);
     if (status == 0)
-        status = call_leave(&call, tarena_reader_get(reader, job->get.items, job->count));
+        status = call_leave(call, tarena_reader_get(reader, job->get.items, job->count));
+    if (status < 0)
+        forget_results(job, infos);
     tarena_list_free(infos);
     call_free(get_close_reader, own_reader);
+    return status;
+}
+
+static int run_into_new_arrays(struct job *job) {
+    struct call call;
+    int status, retries = 0;
+    do
+        status = try_into_new_arrays(job, &call);
+    while (should_retry(job, &call, &retries));
     return status;
 }
 
@@ -212,9 +244,8 @@ static int prepare_view(struct job *job, PyObject *const *args, Py_ssize_t count
     return prepare_single(job, values);
 }
 
-static PyObject *run_view(struct job *job) {
-    struct call call;
-    if (call_enter(&call, job->handle) < 0)
+static PyObject *try_view(struct job *job, struct call *call) {
+    if (call_enter(call, job->handle) < 0)
         return NULL;
     void *source = job->handle->pointer;
     tarena_reader *own_reader = NULL;
@@ -222,12 +253,22 @@ static PyObject *run_view(struct job *job) {
     int status = job->set ? tarena_read(source, job->set, NULL, &own_reader) : 0;
     if (status == 0)
         status = tarena_reader_view(job->set ? own_reader : source, job->get.items, &view);
-    status = call_leave(&call, status == -ENOTSUP ? -ENOVIEW : status);
+    status = call_leave(call, status == -ENOTSUP ? -ENOVIEW : status);
     call_free(get_close_reader, own_reader);
     if (status == 0)
         return buffer_to_array(view, BUFFER_VIEW);
     call_free(buffer_release, view);
     return NULL;
+}
+
+static PyObject *run_view(struct job *job) {
+    struct call call;
+    PyObject *view;
+    int retries = 0;
+    do
+        view = try_view(job, &call);
+    while (should_retry(job, &call, &retries));
+    return view;
 }
 
 static const struct job_method get_method = {prepare_get, run_get};

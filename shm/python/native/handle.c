@@ -158,6 +158,7 @@ int call_enter(struct call *call, struct handle *handle) {
 int call_leave(struct call *call, int status) {
     PyEval_RestoreThread(call->thread);
     current_call = call->outer;
+    call->lost = status == -ECONNRESET && !call->raised;
     if (status < 0 && !call->raised) {
         /* The library's warning of a partly written destination follows a semicolon. */
         if (status == -EINTR && call_unwanted(call))

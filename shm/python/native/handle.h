@@ -52,6 +52,7 @@ struct call {
     PyThreadState *thread;
     struct call *outer; /* the call whose signal handler makes this one */
     bool raised;        /* by a signal handler */
+    bool lost;          /* it failed because the daemon went away */
 };
 
 /* Releases the GIL, unless it fails. `handle` may be NULL while connecting. */

@@ -72,6 +72,10 @@ class DaemonConnectionError(Error, ConnectionError):
     """There is no daemon, it went away, or it turned this client away."""
 
 
+class DaemonLostError(DaemonConnectionError, ConnectionResetError):
+    """The daemon went away under a call, a reader or a writer. The client will find the next."""
+
+
 class StartupError(Error, RuntimeError):
     """A private daemon did not start."""
 
@@ -99,7 +103,7 @@ _BY_ERRNO: dict[int, type[Error]] = {
     errno.ECANCELED: CancelledError,
     errno.EACCES: AccessError,
     errno.ECONNREFUSED: DaemonConnectionError,
-    errno.ECONNRESET: DaemonConnectionError,
+    errno.ECONNRESET: DaemonLostError,
     errno.EPROTO: DaemonConnectionError,
     errno.EUSERS: DaemonConnectionError,
 }

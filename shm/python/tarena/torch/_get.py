@@ -1,13 +1,14 @@
 """Reading tensors and state dicts."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, overload
+from contextlib import suppress
+from typing import Any, TypeVar, overload
 
 import torch
 import torch.distributed as dist
 
 from .._client import Client, Reader
-from .._errors import ArgumentError, ArgumentTypeError, NotFoundError
+from .._errors import ArgumentError, ArgumentTypeError, DaemonLostError, NotFoundError
 from .._types import DType, GetItem, Region
 from ._arrays import torch_dtype
 from ._contents import Contents, Stored, contents_of
@@ -21,6 +22,17 @@ from ._structure import TENSORS
 from ._tree import dotted
 
 _NO_SEAT = (0, 0)  # no per-rank value is for it
+_MAX_RETRIES = 3
+
+T = TypeVar("T")
+
+
+def _across_restarts(read: Callable[[], T], repeatable: bool) -> T:
+    """Starts over if the daemon goes away in mid-read, as a client's own calls do."""
+    for _ in range(_MAX_RETRIES if repeatable else 0):
+        with suppress(DaemonLostError):
+            return read()
+    return read()
 
 
 @overload
@@ -79,19 +91,25 @@ def get_state_dict(
     The version is picked as by Client.read(). With `group`, all of its ranks read the same one.
     """
     rules = Rules(not strict, not strict or ignore_unexpected, cast)
-    built = StateDict()
-    with holding(
-        client, name, group, version=version, step=step, after=after, timeout=timeout
-    ) as reader:
-        contents = contents_of(reader, name, rank_and_world(rank, world, group))
-        loading = Loading(reader, name, contents, built if into is None else into, rules)
-    with reader, Together(group):
-        loaded = loading.run(client)
-    if into is not None:
-        return loaded
-    outermost = [path for path in contents.foreign if path[:-1] not in contents.foreign]
-    built.version = version_of(reader, unexpected=list(map(dotted, outermost)))
-    return built
+
+    def read() -> StateDict | Version:
+        built = StateDict()
+        with holding(
+            client, name, group, version=version, step=step, after=after, timeout=timeout
+        ) as reader:
+            contents = contents_of(reader, name, rank_and_world(rank, world, group))
+            loading = Loading(reader, name, contents, built if into is None else into, rules)
+        with reader, Together(group):
+            loaded = loading.run(client)
+        if into is not None:
+            return loaded
+        outermost = [path for path in contents.foreign if path[:-1] not in contents.foreign]
+        built.version = version_of(reader, unexpected=list(map(dotted, outermost)))
+        return built
+
+    # Without `strict`, a second attempt might skip a tensor that the first has half written. The
+    # ranks of a group could disagree on whether to start over.
+    return _across_restarts(read, group is None and (strict or into is None))
 
 
 def _lone_tensor(contents: Contents, name: str) -> Stored:
@@ -122,21 +140,26 @@ def get(
 
     A DTensor has the shape of the whole region, and takes only its own part of it.
     """
-    with holding(
-        client, name, group, version=version, step=step, after=after, timeout=timeout
-    ) as reader:
-        contents = contents_of(reader, name, _NO_SEAT)
-        stored = _lone_tensor(contents, name)
-        with blaming(name):
-            shape = shape_of(select(region, stored.shape))
-        if out is None:
-            made = stored.original_dtype if dtype is None else torch_dtype(dtype)
-            out = torch.empty(shape, dtype=made, device="cpu")
-        into = {stored.name: GetItem(stored.name, region, out, dtype)}
-        loading = Loading(reader, name, contents, into, Rules(False, True, False))
-    with reader, Together(group):
-        loading.run(client)
-    return out
+
+    def read() -> torch.Tensor:
+        with holding(
+            client, name, group, version=version, step=step, after=after, timeout=timeout
+        ) as reader:
+            contents = contents_of(reader, name, _NO_SEAT)
+            stored = _lone_tensor(contents, name)
+            with blaming(name):
+                shape = shape_of(select(region, stored.shape))
+            target = out
+            if target is None:
+                made = stored.original_dtype if dtype is None else torch_dtype(dtype)
+                target = torch.empty(shape, dtype=made, device="cpu")
+            into = {stored.name: GetItem(stored.name, region, target, dtype)}
+            loading = Loading(reader, name, contents, into, Rules(False, True, False))
+        with reader, Together(group):
+            loading.run(client)
+        return target
+
+    return _across_restarts(read, group is None)
 
 
 class NamedTensors(Iterator[tuple[str, torch.Tensor]]):
