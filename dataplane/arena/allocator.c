@@ -98,14 +98,8 @@ static void split(struct block *block, uint64_t size_bytes, struct block *rest) 
     block->size_bytes = size_bytes;
 }
 
-int allocator_take(struct allocator *allocator, uint64_t size_bytes, struct block **out) {
-    if (size_bytes > allocator->free_bytes)
-        return -ENOSPC;
-    size_bytes = align_up(size_bytes, BLOCK_ALIGN_BYTES);
-    struct block *block = find_block(allocator, size_bytes);
-    if (!block)
-        return -ENOSPC;
-    uint64_t lead = lead_bytes(block, size_bytes);
+static int carve(struct allocator *allocator, struct block *block, uint64_t lead,
+                 uint64_t size_bytes, struct block **out) {
     bool has_tail = block->size_bytes > lead + size_bytes;
     struct block *aligned = lead > 0 ? malloc(sizeof *aligned) : NULL;
     struct block *tail = has_tail ? malloc(sizeof *tail) : NULL;
@@ -126,6 +120,30 @@ int allocator_take(struct allocator *allocator, uint64_t size_bytes, struct bloc
     }
     *out = block;
     return 0;
+}
+
+int allocator_take(struct allocator *allocator, uint64_t size_bytes, struct block **out) {
+    if (size_bytes > allocator->free_bytes)
+        return -ENOSPC;
+    size_bytes = align_up(size_bytes, BLOCK_ALIGN_BYTES);
+    struct block *block = find_block(allocator, size_bytes);
+    return block ? carve(allocator, block, lead_bytes(block, size_bytes), size_bytes, out)
+                 : -ENOSPC;
+}
+
+int allocator_take_at(struct allocator *allocator, struct block **rest, uint64_t offset_bytes,
+                      uint64_t size_bytes, struct block **out) {
+    struct block *block = *rest;
+    uint64_t lead = block ? offset_bytes - block->offset_bytes : 0;
+    uint64_t alignment = size_bytes >= LARGE_BLOCK_BYTES ? LARGE_ALIGN_BYTES : BLOCK_ALIGN_BYTES;
+    if (!block || offset_bytes < block->offset_bytes || lead > block->size_bytes ||
+        size_bytes == 0 || size_bytes > block->size_bytes - lead || offset_bytes % alignment != 0 ||
+        size_bytes % BLOCK_ALIGN_BYTES != 0)
+        return -EINVAL;
+    int status = carve(allocator, block, lead, size_bytes, out);
+    if (status == 0)
+        *rest = (*out)->above;
+    return status;
 }
 
 static void absorb_above(struct block *block) {

@@ -39,6 +39,12 @@ void allocator_destroy(struct allocator *allocator);
 /* `size_bytes` is above 0. -ENOSPC: no free block is large enough. -ENOMEM: none for the records.
  */
 int allocator_take(struct allocator *allocator, uint64_t size_bytes, struct block **out);
+
+/* Takes the bytes at that offset, which lies in `*rest`, the highest block. `*rest` moves on, and
+ * is NULL at the end. -EINVAL: they are not free, or allocator_take() could not have given them. */
+int allocator_take_at(struct allocator *allocator, struct block **rest, uint64_t offset_bytes,
+                      uint64_t size_bytes, struct block **out);
+
 void allocator_give(struct allocator *allocator, struct block *block);
 
 /* A size that allocator_take() is sure to find: the largest, or close to it. */

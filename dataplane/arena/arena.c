@@ -6,6 +6,8 @@
 bool arena_init(struct arena *arena, char *base, uint64_t size_bytes) {
     *arena = (struct arena){.size_bytes = size_bytes};
     arena->base = base;
+    for (int queue = 0; queue < QUEUE_KINDS; queue++)
+        TAILQ_INIT(&arena->queues[queue]);
     return allocator_init(&arena->allocator, size_bytes);
 }
 
@@ -13,25 +15,75 @@ void arena_destroy(struct arena *arena) {
     allocator_destroy(&arena->allocator);
 }
 
-int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **out) {
+struct extent *extent_create_bare(struct arena *arena, uint64_t size_bytes) {
     struct extent *extent = malloc(sizeof *extent);
-    struct block *block = NULL;
-    int status = extent ? allocator_take(&arena->allocator, size_bytes, &block) : -ENOMEM;
-    if (status < 0) {
-        free(extent);
-        return status;
-    }
-    *extent = (struct extent){.offset_bytes = block->offset_bytes,
-                              .references = 1,
-                              .size_bytes = block->size_bytes,
-                              .block = block};
+    if (!extent)
+        return NULL;
+    *extent =
+        (struct extent){.offset_bytes = NOT_RESIDENT, .references = 1, .size_bytes = size_bytes};
     arena->extents++;
+    return extent;
+}
+
+int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **out) {
+    struct block *block;
+    int status = allocator_take(&arena->allocator, size_bytes, &block);
+    if (status < 0)
+        return status;
+    struct extent *extent = extent_create_bare(arena, block->size_bytes);
+    if (!extent) {
+        allocator_give(&arena->allocator, block);
+        return -ENOMEM;
+    }
+    extent->block = block;
+    extent->offset_bytes = block->offset_bytes;
     *out = extent;
     return 0;
 }
 
+void extent_enqueue(struct arena *arena, struct extent *extent, enum extent_queue queue) {
+    if (extent->queue != QUEUE_NONE)
+        TAILQ_REMOVE(&arena->queues[extent->queue], extent, queue_link);
+    extent->queue = (uint8_t)queue;
+    if (queue != QUEUE_NONE)
+        TAILQ_INSERT_TAIL(&arena->queues[queue], extent, queue_link);
+}
+
+void extent_vacate(struct arena *arena, struct extent *extent) {
+    extent_enqueue(arena, extent, QUEUE_NONE);
+    if (extent->block)
+        allocator_give(&arena->allocator, extent->block);
+    extent->block = NULL;
+    extent->offset_bytes = NOT_RESIDENT;
+    extent->read_cold = false;
+}
+
+void extent_discard_copy(struct arena *arena, struct extent *extent) {
+    if (extent->copy && arena->release_copy)
+        arena->release_copy(arena, extent->copy);
+    disk_copy_free(extent->copy);
+    extent->copy = NULL;
+}
+
 void extent_destroy(struct arena *arena, struct extent *extent) {
-    allocator_give(&arena->allocator, extent->block);
+    extent_vacate(arena, extent);
+    extent_discard_copy(arena, extent);
     arena->extents--;
     free(extent);
+}
+
+void extent_rest(struct arena *arena, struct extent *extent) {
+    /* One that is not resident has a block only if reading it back failed. */
+    if (extent_is_resident(extent))
+        extent_enqueue(arena, extent, QUEUE_BY_USE);
+    else
+        extent_vacate(arena, extent);
+}
+
+void extent_allow_eviction(struct arena *arena, struct extent *extent) {
+    if (!arena->release_copy || extent->evictable)
+        return;
+    extent->evictable = true;
+    if (extent->pins == 0)
+        extent_rest(arena, extent);
 }

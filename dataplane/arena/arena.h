@@ -2,15 +2,33 @@
 #pragma once
 
 #include "dataplane/arena/allocator.h"
+#include "dataplane/arena/disk_copy.h"
+
+#define NOT_RESIDENT UINT64_MAX
+
+/* Extents that could leave the arena wait in one of these, the longest waiting first. */
+enum extent_queue {
+    QUEUE_NONE,
+    QUEUE_BY_USE,
+    QUEUE_PASSED_OVER, /* their turn came when the disk could not take them */
+    QUEUE_KINDS,
+};
 
 /* A reference keeps an extent's contents; a pin also keeps them where they are. */
 struct extent {
-    uint64_t offset_bytes; /* the block's, repeated so that a get reads one record less */
+    uint64_t offset_bytes; /* the block's once it holds the contents, or NOT_RESIDENT */
     uint32_t references;   /* pins included */
     uint32_t pins;
     uint64_t size_bytes;
-    uint64_t mark; /* for counting each extent once in a report */
+    uint32_t mark;  /* for counting each extent once in a report */
+    bool evictable; /* its contents are final whenever it is unpinned, and there is a disk */
+    bool leaving;   /* it is being written in order to be evicted */
+    bool read_cold; /* it was read whole from disk, and did not come back then */
+    uint8_t queue;
     struct block *block;
+    struct disk_copy *copy;
+    uint64_t id; /* in the journal; 0 before it gets there */
+    TAILQ_ENTRY(extent) queue_link;
 };
 
 struct arena {
@@ -18,7 +36,11 @@ struct arena {
     uint64_t size_bytes;
     uint64_t pinned_bytes;
     uint64_t extents;
-    uint64_t last_mark;
+    uint64_t last_id;
+    uint32_t last_mark;
+    /* Gives back the disk space of a copy that is going. NULL without a disk. */
+    void (*release_copy)(struct arena *arena, const struct disk_copy *copy);
+    TAILQ_HEAD(, extent) queues[QUEUE_KINDS];
     struct allocator allocator;
 };
 
@@ -29,7 +51,32 @@ void arena_destroy(struct arena *arena);
 /* The new extent has one reference. Fails as allocator_take() does. */
 int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **out);
 
+/* One with a reference and no block, or NULL when out of memory. */
+struct extent *extent_create_bare(struct arena *arena, uint64_t size_bytes);
+
 void extent_destroy(struct arena *arena, struct extent *extent);
+
+/* From now on it may be spilled, if there is a disk. */
+void extent_allow_eviction(struct arena *arena, struct extent *extent);
+
+/* Moves it to the end of that queue. */
+void extent_enqueue(struct arena *arena, struct extent *extent, enum extent_queue queue);
+
+/* Frees its block. */
+void extent_vacate(struct arena *arena, struct extent *extent);
+
+void extent_discard_copy(struct arena *arena, struct extent *extent);
+
+/* For an evictable extent that is unpinned: it counts as just used. */
+void extent_rest(struct arena *arena, struct extent *extent);
+
+static inline bool extent_is_resident(const struct extent *extent) {
+    return extent->offset_bytes != NOT_RESIDENT;
+}
+
+static inline bool extent_is_on_disk(const struct extent *extent) {
+    return extent->copy && extent->copy->complete;
+}
 
 static inline void extent_retain(struct extent *extent) {
     extent->references++;
@@ -40,6 +87,7 @@ static inline void extent_release(struct arena *arena, struct extent *extent) {
         extent_destroy(arena, extent);
 }
 
+/* It has a block. */
 static inline void extent_pin(struct arena *arena, struct extent *extent) {
     extent_retain(extent);
     if (extent->pins++ == 0)
@@ -47,7 +95,10 @@ static inline void extent_pin(struct arena *arena, struct extent *extent) {
 }
 
 static inline void extent_unpin(struct arena *arena, struct extent *extent) {
-    if (--extent->pins == 0)
+    if (--extent->pins == 0) {
         arena->pinned_bytes -= extent->size_bytes;
+        if (extent->evictable)
+            extent_rest(arena, extent);
+    }
     extent_release(arena, extent);
 }

@@ -39,6 +39,13 @@ static int open_nameless(struct backing *backing, bool huge, struct error *error
     return 0;
 }
 
+static int refuse_busy(const char *path, struct error *error) {
+    return error_set(error, EBUSY,
+                     "another tarenad is using the arena %s; stop it, or give this one another "
+                     "--arena-dir",
+                     path);
+}
+
 static int open_named(struct backing *backing, const char *folder, struct error *error) {
     int status = folder_create(&backing->folder, folder, error);
     if (status < 0)
@@ -53,10 +60,7 @@ static int open_named(struct backing *backing, const char *folder, struct error 
         fd = open_locked(path, error);
     }
     if (fd == -EBUSY)
-        return error_set(error, EBUSY,
-                         "another tarenad is using the arena %s; stop it, or give this one "
-                         "another --arena-dir",
-                         path);
+        return refuse_busy(path, error);
     if (fd < 0)
         return fd;
     backing->fd = fd;
@@ -126,7 +130,11 @@ static int examine(struct backing *backing, const struct backing_options *option
                          backing->folder.path, backing->huge ? "hugetlbfs" : "tmpfs");
     backing->page_bytes = (uint64_t)(backing->huge ? info.f_bsize : sysconf(_SC_PAGESIZE));
     backing->size_bytes = align_up(options->size_bytes, backing->page_bytes);
-    /* tmpfs would go on allocating until the kernel kills something. */
+    return 0;
+}
+
+/* tmpfs would go on allocating until the kernel kills something. */
+static int check_memory(const struct backing *backing, struct error *error) {
     uint64_t available_bytes = meminfo("MemAvailable:") * KIB;
     if (!backing->huge && available_bytes > 0 && backing->size_bytes > available_bytes)
         return error_set(error, ENOMEM,
@@ -163,7 +171,7 @@ static int attempt(struct backing *backing, const struct backing_options *option
                  : huge               ? open_on_hugetlbfs(backing, options->instance, error)
                         : open_in_mount(backing, "/dev/shm", options->instance, error);
     if (status == 0)
-        status = examine(backing, options, error);
+        status = examine(backing, options, error) ?: check_memory(backing, error);
     if (status == 0)
         status = allocate(backing, error);
     if (status < 0) {
@@ -176,14 +184,108 @@ static int attempt(struct backing *backing, const struct backing_options *option
     return status;
 }
 
-/* A killed daemon of this socket may have left its arena on the other kind of memory. */
-static void remove_stale_arenas(const char *instance) {
-    struct backing stale = {.fd = -1};
-    struct error ignored;
-    open_on_hugetlbfs(&stale, instance, &ignored);
-    backing_close(&stale);
-    open_in_mount(&stale, "/dev/shm", instance, &ignored);
-    backing_close(&stale);
+/* Calls `visit` with each path where these options could put the file, until it gives other than 0.
+ */
+static int for_each_place(const struct backing_options *options,
+                          int (*visit)(const char *path, const char *instance, struct error *error),
+                          struct error *error) {
+    char path[PATH_MAX];
+    if (options->folder)
+        snprintf(path, sizeof path, "%s/" ARENA_FILE, options->folder);
+    else
+        snprintf(path, sizeof path, "/dev/shm/%s/" ARENA_FILE, options->instance);
+    int status = visit(path, options->instance, error);
+    FILE *mounts = options->folder ? NULL : setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return status;
+    for (const struct mntent *mount; status == 0 && (mount = getmntent(mounts));) {
+        snprintf(path, sizeof path, "%s/%s/" ARENA_FILE, mount->mnt_dir, options->instance);
+        if (strcmp(mount->mnt_type, "hugetlbfs") == 0)
+            status = visit(path, options->instance, error);
+    }
+    endmntent(mounts);
+    return status;
+}
+
+static int find_file(const char *path, const char *instance, struct error *error) {
+    (void)instance;
+    (void)error;
+    return access(path, F_OK) == 0;
+}
+
+bool backing_exists(const struct backing_options *options) {
+    return for_each_place(options, find_file, NULL) != 0;
+}
+
+static int open_existing(struct backing *backing, const char *path, const char *instance,
+                         struct error *error) {
+    *backing = (struct backing){.fd = open_locked(path, error)};
+    if (backing->fd < 0)
+        return backing->fd == -EBUSY ? refuse_busy(path, error) : backing->fd;
+    snprintf(backing->path, sizeof backing->path, "%s", path);
+    const char *slash = strrchr(path, '/');
+    snprintf(backing->folder.path, sizeof backing->folder.path, "%.*s",
+             slash ? (int)(slash - path) : 0, path);
+    backing->folder.created_levels = strcmp(basename(backing->folder.path), instance) == 0;
+    return 0;
+}
+
+static int remove_file(const char *path, const char *instance, struct error *error) {
+    if (access(path, F_OK) < 0)
+        return 0;
+    struct backing backing;
+    int status = open_existing(&backing, path, instance, error);
+    backing_close(&backing);
+    return status;
+}
+
+int backing_destroy(const struct backing_options *options, const char *path, struct error *error) {
+    return (path ? remove_file(path, options->instance, error) : 0)
+               ?: for_each_place(options, remove_file, error);
+}
+
+static bool is_same_folder(const char *left, const char *right) {
+    struct stat first;
+    struct stat second;
+    return stat(left, &first) == 0 && stat(right, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+int backing_adopt(struct backing *backing, const struct backing_options *options, const char *path,
+                  struct error *error) {
+    struct backing_options as_it_is = *options;
+    as_it_is.huge_pages = HUGE_PAGES_AUTO;
+    int status = open_existing(backing, path, options->instance, error)
+                     ?: examine(backing, &as_it_is, error);
+    if (status < 0)
+        return status;
+    if (options->folder && !is_same_folder(options->folder, backing->folder.path))
+        return error_set(error, ESTALE,
+                         "the surviving arena is %s; give that folder as --arena-dir", path);
+    if (options->huge_pages == (backing->huge ? HUGE_PAGES_OFF : HUGE_PAGES_ON))
+        return error_set(error, ESTALE, "the surviving arena %s is on %s; leave out --huge-pages",
+                         path, backing->huge ? "hugetlbfs" : "tmpfs");
+    uint64_t size_bytes = (uint64_t)lseek(backing->fd, 0, SEEK_END);
+    if (size_bytes != backing->size_bytes)
+        return error_set(
+            error, ESTALE, "the surviving arena %s has %s, not %s; give --arena %" PRIu64, path,
+            size_format(size_bytes).text, size_format(backing->size_bytes).text, size_bytes);
+    /* Its pages exist, and touching them all would take longer than the rest of a restart. */
+    void *base = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, backing->fd, 0);
+    if (base == MAP_FAILED)
+        return error_from_errno(error, "cannot map %s", path);
+    backing->base = base;
+    madvise(base, size_bytes, MADV_DONTDUMP);
+    madvise(base, size_bytes, MADV_HUGEPAGE);
+    status = numa_placement_begin(&backing->numa, options->numa, error);
+    numa_placement_end();
+    return status;
+}
+
+void backing_leave(struct backing *backing) {
+    backing->path[0] = '\0';
+    backing->folder.created_levels = 0;
+    backing_close(backing);
 }
 
 int backing_open(struct backing *backing, const struct backing_options *options,
@@ -192,8 +294,9 @@ int backing_open(struct backing *backing, const struct backing_options *options,
     int status = numa_placement_begin(&backing->numa, options->numa, error);
     if (status < 0)
         return status;
+    /* An earlier daemon of this socket may have had its arena on the other kind of memory. */
     if (options->instance && !options->folder)
-        remove_stale_arenas(options->instance);
+        backing_destroy(options, NULL, error);
     bool may_fall_back = options->huge_pages == HUGE_PAGES_AUTO;
     status = attempt(backing, options, options->huge_pages != HUGE_PAGES_OFF, error);
     if (status < 0 && status != -EBUSY && may_fall_back && !options->folder) {

@@ -36,6 +36,19 @@ struct backing {
 int backing_open(struct backing *backing, const struct backing_options *options,
                  struct error *error);
 
+/* Maps an earlier daemon's file as it is. -ESTALE if the options ask for another size or folder. */
+int backing_adopt(struct backing *backing, const struct backing_options *options, const char *path,
+                  struct error *error);
+
+/* Whether there is a file where these options could put one. */
+bool backing_exists(const struct backing_options *options);
+
+/* Removes any such file, and `path` if it is not NULL. -EBUSY if a daemon is using one. */
+int backing_destroy(const struct backing_options *options, const char *path, struct error *error);
+
+/* Keeps the file for the next daemon. */
+void backing_leave(struct backing *backing);
+
 /* Removes the file. Clients that still map it keep their bytes. */
 void backing_close(struct backing *backing);
 

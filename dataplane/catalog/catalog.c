@@ -17,9 +17,12 @@ RB_GENERATE_INTERNAL(set_order, set, order, compare_sets, __attribute__((unused)
 void catalog_init(struct catalog *catalog, struct arena *arena, uint64_t last_number) {
     *catalog = (struct catalog){.arena = arena, .last_number = last_number};
     TAILQ_INIT(&catalog->unreachable);
+    TAILQ_INIT(&catalog->published);
+    TAILQ_INIT(&catalog->superseded);
 }
 
 void catalog_destroy(struct catalog *catalog) {
+    catalog->dropping = NULL;
     while (!RB_EMPTY(&catalog->in_order)) {
         struct set *set = RB_ROOT(&catalog->in_order);
         catalog_drop(catalog, set->newest ? set->newest : TAILQ_FIRST(&set->pending));
@@ -54,7 +57,9 @@ static int add_set(struct catalog *catalog, struct text name, struct set **out,
         free(set);
         return error_out_of_memory(error);
     }
-    *set = (struct set){.name = text_copy((char *)(set + 1), name), .keep = DEFAULT_KEEP};
+    *set = (struct set){.name = text_copy((char *)(set + 1), name),
+                        .keep = DEFAULT_KEEP,
+                        .keep_persisted = DEFAULT_KEEP_PERSISTED};
     TAILQ_INIT(&set->published);
     TAILQ_INIT(&set->pending);
     RB_INSERT(set_order, &catalog->in_order, set);
@@ -97,17 +102,67 @@ static void leave_pending(struct catalog *catalog, struct version *version) {
     catalog->pending--;
 }
 
+static void enter_superseded(struct catalog *catalog, struct version *version) {
+    if (!version || version->superseded)
+        return;
+    version->superseded = true;
+    TAILQ_INSERT_TAIL(&catalog->superseded, version, superseded_link);
+}
+
+static void leave_superseded(struct catalog *catalog, struct version *version) {
+    if (!version || !version->superseded)
+        return;
+    if (version == TAILQ_FIRST(&catalog->superseded))
+        catalog->eviction.shard = NULL;
+    version->superseded = false;
+    TAILQ_REMOVE(&catalog->superseded, version, superseded_link);
+}
+
+struct extent *catalog_next_superseded(struct catalog *catalog) {
+    struct shard_walk *walk = &catalog->eviction;
+    struct extent *extent = NULL;
+    while (!extent && !TAILQ_EMPTY(&catalog->superseded)) {
+        struct version *version = TAILQ_FIRST(&catalog->superseded);
+        if (!walk->shard)
+            shard_walk_start(walk, version);
+        if (walk->shard) {
+            extent = walk->shard->extent;
+            shard_walk_advance(walk);
+        }
+        if (!walk->shard)
+            leave_superseded(catalog, version);
+    }
+    return extent;
+}
+
+/* Only while a catalog is being rebuilt do versions come out of order. */
+static void insert_in_order(struct catalog *catalog, struct version *version) {
+    struct set *set = version->set;
+    struct version *older = set->newest;
+    while (older && older->number > version->number)
+        older = TAILQ_PREV(older, version_list, link);
+    if (older)
+        TAILQ_INSERT_AFTER(&set->published, older, version, link);
+    else
+        TAILQ_INSERT_HEAD(&set->published, version, link);
+    enter_superseded(catalog, older == set->newest ? older : version);
+    set->newest = TAILQ_LAST(&set->published, version_list);
+}
+
 static void apply_publish(struct catalog *catalog, const struct record *record) {
     struct version *version = record->version;
     struct set *set = version->set;
     leave_pending(catalog, version);
-    version->number = catalog->last_number = record->publish.number;
+    version->number = record->publish.number;
+    catalog->last_number = MAX(catalog->last_number, version->number);
     version->time_unix_ns = record->publish.time_unix_ns;
-    TAILQ_INSERT_TAIL(&set->published, version, link);
-    set->newest = version;
+    insert_in_order(catalog, version);
+    TAILQ_INSERT_TAIL(&catalog->published, version, catalog_link);
     set->published_count++;
     if (record->publish.keep > 0)
         set->keep = record->publish.keep;
+    if (record->publish.keep_persisted > 0)
+        set->keep_persisted = record->publish.keep_persisted;
     catalog->versions++;
     catalog->tensors += version_count(version, ENTRY_TENSOR);
     catalog->shards += version->shards;
@@ -118,9 +173,16 @@ static void apply_drop(struct catalog *catalog, struct version *version) {
     if (version->number == 0) {
         leave_pending(catalog, version);
     } else {
+        if (catalog->dropping)
+            catalog->dropping(catalog, version);
         TAILQ_REMOVE(&set->published, version, link);
+        TAILQ_REMOVE(&catalog->published, version, catalog_link);
         set->newest = TAILQ_LAST(&set->published, version_list);
+        leave_superseded(catalog, version);
+        leave_superseded(catalog, set->newest);
         set->published_count--;
+        set->persisted_count -= version->persisted;
+        catalog->persisted -= version->persisted;
         catalog->versions--;
         catalog->tensors -= version_count(version, ENTRY_TENSOR);
         catalog->shards -= version->shards;
@@ -140,12 +202,19 @@ int catalog_apply(struct catalog *catalog, struct record *record, struct error *
     case RECORD_BEGIN:
         return apply_begin(catalog, record, error);
     case RECORD_SHARD:
+        if (record->shard.extent)
+            extent_allow_eviction(catalog->arena, record->shard.extent);
         return version_add_shard(record->version, record->shard.spec, record->shard.rank,
                                  record->shard.extent, record->shard.offset_bytes, error);
     case RECORD_SEAL:
         return version_seal_tensor(record->version, record->seal.tensor, catalog->arena, error);
     case RECORD_PUBLISH:
         apply_publish(catalog, record);
+        break;
+    case RECORD_PERSIST:
+        record->version->persisted = record->version->has_file = true;
+        record->version->set->persisted_count++;
+        catalog->persisted++;
         break;
     case RECORD_DROP:
         apply_drop(catalog, record->version);
@@ -161,9 +230,11 @@ void catalog_drop(struct catalog *catalog, struct version *version) {
 
 void catalog_trim(struct catalog *catalog, struct set *set) {
     struct version *version = TAILQ_FIRST(&set->published);
+    int64_t persisted_excess = (int64_t)set->persisted_count - set->keep_persisted;
     for (int64_t excess = (int64_t)set->published_count - set->keep; excess > 0; excess--) {
         struct version *newer = TAILQ_NEXT(version, link);
-        if (version->holds == 0)
+        bool kept = version->persisted && persisted_excess-- <= 0;
+        if (version->holds == 0 && !kept)
             catalog_drop(catalog, version);
         version = newer;
     }

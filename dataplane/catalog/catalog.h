@@ -6,6 +6,7 @@
 #include "dataplane/catalog/record.h"
 
 #define DEFAULT_KEEP 2
+#define DEFAULT_KEEP_PERSISTED 1
 
 TAILQ_HEAD(version_list, version);
 
@@ -16,7 +17,9 @@ struct set {
     struct version_list pending;
     uint32_t published_count;
     uint32_t pending_count;
+    uint32_t persisted_count;
     uint32_t keep;
+    uint32_t keep_persisted;
     RB_ENTRY(set) order;
 };
 
@@ -25,7 +28,13 @@ struct catalog {
     struct table by_name;
     RB_HEAD(set_order, set) in_order;
     struct version_list unreachable; /* dropped and unheld, to be taken apart */
+    struct version_list published;   /* of all sets, as they came */
+    struct version_list superseded;  /* by a newer one of their set, and not yet evicted */
+    struct shard_walk eviction;      /* through the first of those; its shard is NULL before that */
+    /* Hears of each published version just before it is dropped, and may hold it. Optional. */
+    void (*dropping)(struct catalog *catalog, struct version *version);
     uint64_t last_number;
+    uint64_t persisted;
     uint64_t versions;
     uint64_t pending;
     uint64_t tensors; /* these two count published versions */
@@ -37,15 +46,18 @@ void catalog_init(struct catalog *catalog, struct arena *arena, uint64_t last_nu
 /* No version is held. */
 void catalog_destroy(struct catalog *catalog);
 
-/* The one way to change the catalog. PUBLISH and DROP cannot fail. After a failed SHARD or SEAL,
- * the version is good only for dropping. */
+/* The one way to change the catalog. PUBLISH, PERSIST and DROP cannot fail. After a failed SHARD or
+ * SEAL, the version is good only for dropping. */
 int catalog_apply(struct catalog *catalog, struct record *record, struct error *error);
 
 /* Applies a RECORD_DROP. */
 void catalog_drop(struct catalog *catalog, struct version *version);
 
-/* Drops the versions past the set's `keep` that nobody holds. */
+/* Drops the versions past the set's `keep` and `keep_persisted` that nobody holds. */
 void catalog_trim(struct catalog *catalog, struct set *set);
+
+/* Gives each extent of each superseded version once, and then NULL. */
+struct extent *catalog_next_superseded(struct catalog *catalog);
 
 struct set *catalog_find(const struct catalog *catalog, struct text name);
 

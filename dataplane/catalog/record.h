@@ -9,6 +9,7 @@ enum record_type {
     RECORD_SHARD,   /* a filled or reserved box joins a pending version */
     RECORD_SEAL,    /* a pending version's tensor gets no more shards */
     RECORD_PUBLISH, /* a pending version gets its number, and can be read */
+    RECORD_PERSIST, /* a published version is safe from power loss */
     RECORD_DROP,    /* a version leaves its set, and the set goes with its last */
 };
 
@@ -37,6 +38,7 @@ struct record {
             uint64_t number;
             uint32_t keep; /* 0: unchanged */
             int64_t time_unix_ns;
+            uint32_t keep_persisted; /* 0: unchanged */
         } publish;
     };
 };

@@ -16,6 +16,28 @@ __attribute__((flatten)) struct tensor *version_find(const struct version *versi
     return table_find(&version->entries[kind].by_name, hash_text(name), name, key_of_tensor);
 }
 
+static void walk_from(struct shard_walk *walk, const struct tensor *tensor) {
+    for (walk->shard = NULL; !walk->shard && (tensor || walk->blobs); tensor = tensor->next) {
+        if (!tensor) {
+            tensor = walk->blobs;
+            walk->blobs = NULL;
+        }
+        walk->tensor = tensor;
+        walk->shard = tensor->shards;
+    }
+}
+
+void shard_walk_start(struct shard_walk *walk, const struct version *version) {
+    walk->blobs = version->entries[ENTRY_BLOB].first;
+    walk_from(walk, version->entries[ENTRY_TENSOR].first);
+}
+
+void shard_walk_advance(struct shard_walk *walk) {
+    walk->shard = walk->shard->next;
+    if (!walk->shard)
+        walk_from(walk, walk->tensor->next);
+}
+
 static int add_tensor(struct version *version, const struct shard_spec *spec, struct tensor **out,
                       struct error *error) {
     if (version_count(version, ENTRY_TENSOR) + version_count(version, ENTRY_BLOB) >=

@@ -51,12 +51,19 @@ struct version {
     uint64_t number; /* 0 while pending */
     int64_t step;
     bool has_step;
+    bool persisted;
+    bool has_file;   /* the spill folder may have its version file */
+    bool superseded; /* it is in the catalog's list of those */
     struct text set_name;
     struct text run;
     int64_t time_unix_ns;
     uint64_t shards;
     uint64_t size_bytes;
+    uint64_t journal_bytes;
     TAILQ_ENTRY(version) link;
+    TAILQ_ENTRY(version) catalog_link;
+    TAILQ_ENTRY(version) superseded_link;
+    TAILQ_ENTRY(version) doomed_link; /* while its file is being removed */
     struct pool pool;
 };
 
@@ -95,6 +102,16 @@ static inline const struct tensor *version_find_tensor(const struct version *ver
 static inline uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard) {
     return (uint64_t)(box_elements(tensor->ndim, shard->box) * dtype_size(tensor->dtype));
 }
+
+/* Goes through the shards of a sealed version, and can be put aside between them. */
+struct shard_walk {
+    const struct tensor *tensor;
+    const struct shard *shard; /* the current one; NULL at the end */
+    const struct tensor *blobs;
+};
+
+void shard_walk_start(struct shard_walk *walk, const struct version *version);
+void shard_walk_advance(struct shard_walk *walk);
 
 /* ---- For catalog.c ---- */
 

@@ -39,17 +39,59 @@ static int set_socket(struct config *config, const char *value, struct error *er
     return 0;
 }
 
-static int set_arena(struct config *config, const char *value, struct error *error) {
-    int status = size_parse(value, &config->arena.size_bytes, error);
-    if (status == 0 && (config->arena.size_bytes < MIB || config->arena.size_bytes > GIB << 20))
+static int parse_capacity(const char *value, uint64_t *size_bytes, struct error *error) {
+    int status = size_parse(value, size_bytes, error);
+    if (status == 0 && (*size_bytes < MIB || *size_bytes > GIB << 20))
         return error_set(error, EINVAL, "%s is not between 1 MiB and 1 PiB",
-                         size_format(config->arena.size_bytes).text);
+                         size_format(*size_bytes).text);
     return status;
+}
+
+static int set_arena(struct config *config, const char *value, struct error *error) {
+    return parse_capacity(value, &config->store.arena.size_bytes, error);
 }
 
 static int set_arena_dir(struct config *config, const char *value, struct error *error) {
     (void)error;
-    config->arena.folder = value;
+    config->store.arena.folder = value;
+    return 0;
+}
+
+static int set_state_dir(struct config *config, const char *value, struct error *error) {
+    (void)error;
+    config->store.state_folder = value;
+    return 0;
+}
+
+static int add_spill_dir(struct config *config, const char *value, struct error *error) {
+    struct spill_options *spill = &config->store.spill;
+    if (spill->folder_count == MAX_SPILL_FILES)
+        return error_set(error, E2BIG, "there can be at most %d", MAX_SPILL_FILES);
+    spill->folders[spill->folder_count++] = value;
+    return 0;
+}
+
+static int set_spill_size(struct config *config, const char *value, struct error *error) {
+    return parse_capacity(value, &config->store.spill.size_bytes, error);
+}
+
+static int set_spill_watermarks(struct config *config, const char *value, struct error *error) {
+    const char *at = value;
+    long low;
+    long high;
+    if (!take_number(&at, 100, &low) || *at != ',' ||
+        !is_number(at + 1 + strspn(at + 1, " "), 100, &high) || low > high)
+        return error_set(error, EINVAL,
+                         "\"%s\" is not two percentages with the lower first, such as 75,90",
+                         value);
+    config->watermarks = (struct watermarks){(uint32_t)low, (uint32_t)high};
+    return 0;
+}
+
+static int set_spill_io(struct config *config, const char *value, struct error *error) {
+    config->spill_threads_only = strcasecmp(value, "threads") == 0;
+    if (!config->spill_threads_only && strcasecmp(value, "auto") != 0)
+        return error_set(error, EINVAL, "\"%s\" is not auto or threads", value);
     return 0;
 }
 
@@ -58,7 +100,7 @@ static int set_huge_pages(struct config *config, const char *value, struct error
         [HUGE_PAGES_AUTO] = "auto", [HUGE_PAGES_ON] = "on", [HUGE_PAGES_OFF] = "off"};
     for (size_t i = 0; i < ARRAY_COUNT(words); i++) {
         if (strcasecmp(value, words[i]) == 0) {
-            config->arena.huge_pages = (enum huge_pages)i;
+            config->store.arena.huge_pages = (enum huge_pages)i;
             return 0;
         }
     }
@@ -75,7 +117,7 @@ static int set_numa(struct config *config, const char *value, struct error *erro
         node = NUMA_INTERLEAVE;
     else if (!is_number(value, INT_MAX, &node))
         return error_set(error, EINVAL, "\"%s\" is not auto, none, interleave or a node", value);
-    config->arena.numa = (int)node;
+    config->store.arena.numa = (int)node;
     return 0;
 }
 
@@ -151,6 +193,8 @@ static int set_ready_fd(struct config *config, const char *value, struct error *
 SWITCH(set_busy_poll, busy_poll, true)
 SWITCH(set_ephemeral, ephemeral, true)
 SWITCH(set_exit_with_parent, exit_with_parent, true)
+SWITCH(set_destroy, action, ACTION_DESTROY)
+SWITCH(set_destroy_persisted, destroy_persisted, true)
 SWITCH(set_help, action, ACTION_HELP)
 SWITCH(set_version, action, ACTION_VERSION)
 
@@ -158,6 +202,12 @@ static const struct setting settings[] = {
     {"socket", "PATH", set_socket, "default: $TARENA_SOCKET, or " DEFAULT_SOCKET},
     {"arena", "SIZE", set_arena, "such as 512MiB or 64G; default 1GiB"},
     {"arena-dir", "DIR", set_arena_dir, "a folder on hugetlbfs or tmpfs for the arena's file"},
+    {"state-dir", "DIR", set_state_dir, "a folder on tmpfs for the journal; default in /dev/shm"},
+    {"spill-dir", "DIR", add_spill_dir, "spill and persist here; repeat it to stripe over drives"},
+    {"spill-size", "SIZE", set_spill_size, "of all spill files; default 90% of the free space"},
+    {"spill-watermarks", "LOW,HIGH", set_spill_watermarks,
+     "evict from HIGH% full down to LOW%; default 75,90"},
+    {"spill-io", "HOW", set_spill_io, "auto (io_uring if allowed) or threads"},
     {"huge-pages", "WHEN", set_huge_pages, "auto (default), on or off"},
     {"numa", "WHERE", set_numa, "auto (the poller's node), none, interleave or a node"},
     {"cores", "LIST", set_cores, "the poller's core and then copy workers' (3,8-11), or none"},
@@ -168,6 +218,8 @@ static const struct setting settings[] = {
     {"ephemeral", NULL, set_ephemeral, "a private store: no file, and versions start at 1"},
     {"exit-with-parent", NULL, set_exit_with_parent, "stop when the parent process ends"},
     {"ready-fd", "FD", set_ready_fd, "write \"ready\" to this descriptor once serving"},
+    {"destroy", NULL, set_destroy, "free a stopped daemon's arena; keep what was persisted"},
+    {"destroy-persisted", NULL, set_destroy_persisted, "the same, and remove that too"},
     {"version", NULL, set_version, "print the release"},
     {"help", NULL, set_help, "print this"},
 };
@@ -178,7 +230,7 @@ void config_print_help(void) {
     for (const struct setting *setting = settings; setting < settings + ARRAY_COUNT(settings);
          setting++) {
         int width = printf("  --%s %s", setting->name, setting->value_name ?: "");
-        printf("%*s%s\n", 22 - width, "", setting->help);
+        printf("%*s%s\n", 31 - width, "", setting->help);
     }
     printf("\nExample: tarenad --socket /tmp/tarena.sock --arena 16GiB --cores 2-3\n");
 }
@@ -187,7 +239,8 @@ static void set_defaults(struct config *config) {
     const char *socket = getenv("TARENA_SOCKET");
     *config = (struct config){
         .socket = socket && *socket ? socket : DEFAULT_SOCKET,
-        .arena = {.size_bytes = GIB, .numa = NUMA_AUTO},
+        .store.arena = {.size_bytes = GIB, .numa = NUMA_AUTO},
+        .watermarks = {75, 90},
         .admission = {NO_GROUP, NO_GROUP},
         .max_clients = 4096,
         .ready_fd = -1,
@@ -215,6 +268,23 @@ static const struct setting *find_setting(const char *argument) {
     return NULL;
 }
 
+static int check_together(struct config *config, struct error *error) {
+    struct spill_options *spill = &config->store.spill;
+    spill->nameless = config->ephemeral;
+    if (config->destroy_persisted && config->action == ACTION_SERVE)
+        config->action = ACTION_DESTROY;
+    if (spill->folder_count == 0 && (spill->size_bytes > 0 || config->destroy_persisted))
+        return error_set(error, EINVAL, "--%s needs a --spill-dir",
+                         config->destroy_persisted ? "destroy-persisted" : "spill-size");
+    if (spill->size_bytes > 0 && spill->size_bytes / MIB < spill->folder_count)
+        return error_set(error, EINVAL, "--spill-size: %u folders need at least 1 MiB each",
+                         spill->folder_count);
+    if (config->ephemeral && (config->store.state_folder || config->action == ACTION_DESTROY))
+        return error_set(error, EINVAL, "--ephemeral keeps no state, so it cannot go with --%s",
+                         config->store.state_folder ? "state-dir" : "destroy");
+    return 0;
+}
+
 int config_parse(struct config *config, int argc, char **argv, struct error *error) {
     set_defaults(config);
     for (int i = 1; i < argc; i++) {
@@ -235,5 +305,5 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
             return status;
         }
     }
-    return 0;
+    return check_together(config, error);
 }

@@ -3,11 +3,13 @@
 
 #include <sched.h>
 
-#include "dataplane/arena/backing.h"
+#include "dataplane/ops/store.h"
+#include "dataplane/ops/tier.h"
 #include "dataplane/poller/listener.h"
 
 enum config_action {
     ACTION_SERVE,
+    ACTION_DESTROY,
     ACTION_HELP,
     ACTION_VERSION,
 };
@@ -15,7 +17,10 @@ enum config_action {
 struct config {
     enum config_action action;
     const char *socket;
-    struct backing_options arena;
+    struct store_options store;
+    struct watermarks watermarks;
+    bool spill_threads_only;
+    bool destroy_persisted;
     struct admission admission;
     int cores[CPU_SETSIZE]; /* the poller's, and then the workers' */
     int core_count;

@@ -23,7 +23,7 @@ struct daemon {
     struct config config;
     pid_t parent_pid;
     char lock_path[PATH_MAX];
-    struct backing backing;
+    struct store store;
     struct copier copier;
     struct server server;
     struct error error;
@@ -37,10 +37,17 @@ static uint64_t version_floor(void) {
 }
 
 static int announce(struct daemon *daemon) {
-    const struct backing *backing = &daemon->backing;
+    const struct backing *backing = &daemon->store.backing;
     if (backing->fallback.message[0])
         log_line(LOG_WARNING, "the arena is on tmpfs, which is slower than huge pages: %s",
                  backing->fallback.message);
+    if (!spill_files_are_direct(&daemon->store.spill))
+        log_line(LOG_WARNING, "spilling on a slower path: " WHY_NOT_DIRECT);
+    uint64_t versions = daemon->server.catalog.versions;
+    if (versions > 0)
+        log_line(LOG_INFO, "%s %" PRIu64 " version%s",
+                 daemon->store.adopted ? "adopted the arena, with" : "restored from disk", versions,
+                 versions == 1 ? "" : "s");
     log_line(LOG_INFO, "serving %s on %s, in pages of %s", size_format(backing->size_bytes).text,
              daemon->config.socket, size_format(backing->page_bytes).text);
     int fd = daemon->config.ready_fd;
@@ -66,10 +73,12 @@ static int serve(struct daemon *daemon) {
         .core = config->core_count > 0 ? config->cores[0] : -1,
         .busy_poll = config->busy_poll,
         .last_version = config->ephemeral ? 0 : version_floor(),
+        .watermarks = config->watermarks,
+        .spill_threads_only = config->spill_threads_only,
     };
     struct server *server = &daemon->server;
     int status =
-        server_init(server, &options, &daemon->backing, &daemon->copier, listener, &daemon->error);
+        server_init(server, &options, &daemon->store, &daemon->copier, listener, &daemon->error);
     if (status == 0) {
         struct shutdown shutdown;
         status = shutdown_watch(&shutdown, &server->poller, daemon->parent_pid, &daemon->error);
@@ -87,7 +96,7 @@ static int serve(struct daemon *daemon) {
 
 static int run_with_arena(struct daemon *daemon) {
     const struct config *config = &daemon->config;
-    struct backing_options options = config->arena;
+    struct store_options options = config->store;
     /* Named after the socket, so that daemons with sockets of their own get arenas of their own. */
     char instance[32];
     char socket_path[PATH_MAX];
@@ -95,18 +104,18 @@ static int run_with_arena(struct daemon *daemon) {
         return error_from_errno(&daemon->error, "cannot resolve %s", daemon->lock_path);
     snprintf(instance, sizeof instance, "tarena-%016" PRIx64,
              (uint64_t)XXH3_64bits(socket_path, strlen(socket_path)));
-    options.instance = config->ephemeral ? NULL : instance;
+    options.arena.instance = config->ephemeral ? NULL : instance;
+    if (config->action == ACTION_DESTROY)
+        return store_destroy(&options, config->destroy_persisted, &daemon->error);
 
     int status = copier_start(&daemon->copier, config->cores + 1, MAX(config->core_count - 1, 0),
                               config->busy_poll, &daemon->error);
     /* Pinned before the arena is allocated, so that it comes from this core's node. */
     if (status == 0 && config->core_count > 0)
         status = pin_thread(pthread_self(), config->cores[0], &daemon->error);
-    if (status == 0)
-        status = backing_open(&daemon->backing, &options, &daemon->error);
     if (status == 0) {
-        status = serve(daemon);
-        backing_close(&daemon->backing);
+        status = store_open(&daemon->store, &options, &daemon->error) ?: serve(daemon);
+        store_close(&daemon->store);
     }
     copier_stop(&daemon->copier);
     return status;
@@ -124,9 +133,10 @@ static int run_with_socket_lock(struct daemon *daemon) {
     snprintf(daemon->lock_path, sizeof daemon->lock_path, "%s.lock", socket);
     int lock = open_locked(daemon->lock_path, &daemon->error);
     if (lock == -EBUSY)
-        error_format(&daemon->error,
-                     "another tarenad is serving %s; stop it, or give this one another --socket",
-                     socket);
+        error_format(&daemon->error, "another tarenad is serving %s; stop it%s", socket,
+                     daemon->config.action == ACTION_DESTROY
+                         ? " first"
+                         : ", or give this one another --socket");
     status = lock < 0 ? lock : run_with_arena(daemon);
     if (lock >= 0) {
         unlink_if_same(daemon->lock_path, lock);
@@ -154,7 +164,7 @@ int main(int argc, char **argv) {
         config_print_help();
     if (daemon.config.action == ACTION_VERSION)
         puts("tarenad " TARENA_RELEASE);
-    if (daemon.config.action != ACTION_SERVE)
+    if (daemon.config.action >= ACTION_HELP)
         return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     daemon.parent_pid = daemon.config.exit_with_parent ? getppid() : 0;
     shutdown_block_signals();

@@ -26,13 +26,13 @@ static int welcome(struct session *session, const struct control_message *hello)
     int count = session->peer.may_write ? 3 : 2;
     int status = 0;
     for (int i = 1; i < count && status == 0; i++) {
-        fds[i] = backing_share(server->backing, session->id, i == 2, &server->error);
+        fds[i] = backing_share(&server->store->backing, session->id, i == 2, &server->error);
         status = MIN(fds[i], 0);
     }
     struct control_message message = {.type = CONTROL_WELCOME,
                                       .client_id = session->id,
-                                      .arena_bytes = server->backing->size_bytes,
-                                      .page_bytes = server->backing->page_bytes};
+                                      .arena_bytes = server->store->backing.size_bytes,
+                                      .page_bytes = server->store->backing.page_bytes};
     if (status == 0 && control_send(session->socket.fd, &message, fds, count) < 0)
         status = error_from_errno(&server->error, "tarenad cannot pass its arena");
     close_fds(fds + 1, count - 1);
@@ -133,6 +133,7 @@ static int admit(struct server *server, int socket) {
         free(session);
         return status;
     }
+    pin_table_note_client(&server->store->pins, session->id);
     TAILQ_INSERT_TAIL(&server->sessions, session, link);
     server->session_count++;
     attach_check_deadline(session);

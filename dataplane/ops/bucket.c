@@ -149,6 +149,9 @@ static int create(struct op *op, struct join_bucket *join, struct text name, str
     status = *out ? add_params(op, join->writer, plan, extent) : error_out_of_memory(op_error(op));
     if (*out && status == 0) {
         (*out)->extent = extent;
+        /* Ranks have yet to write their parts, so it must not spill. */
+        if (extent && extent->evictable)
+            extent_pin(&op->server->arena, extent);
         (*out)->first_param = version_find(draft->version, ENTRY_TENSOR, plan->specs[0].name);
         (*out)->params = plan->header.params;
     }
@@ -184,7 +187,7 @@ static int step_bucket(struct op *op) {
     if (status == 0)
         status = name_check(name, "bucket name", op_error(op));
     if (status == 0)
-        status = handles_prepare(&op_session(op)->handles, op_error(op));
+        status = session_prepare_pin(op_session(op), op_error(op));
     if (status < 0)
         return status;
     struct draft *draft = join->writer->draft;
@@ -231,6 +234,13 @@ static int check_params(const struct bucket *bucket, struct error *error) {
                 error, EINVAL, "tensor \"%.*s\" is in bucket \"%.*s\", but rank %u also put it",
                 TEXT_ARGS(tensor_name(param)), TEXT_ARGS(bucket->name), param->shards->rank);
     return 0;
+}
+
+void buckets_release(struct server *server, struct draft *draft) {
+    for (const struct bucket *bucket = draft->newest_bucket; bucket; bucket = bucket->next)
+        if (bucket->extent && bucket->extent->evictable)
+            extent_unpin(&server->arena, bucket->extent);
+    draft->newest_bucket = NULL;
 }
 
 int buckets_check(struct server *server, const struct draft *draft) {

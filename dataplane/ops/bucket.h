@@ -6,3 +6,6 @@
 /* Fails, with the message in server->error, if some part of a bucket has no owner, or one of its
  * parameters was also put. */
 int buckets_check(struct server *server, const struct draft *draft);
+
+/* For a draft that has ended. */
+void buckets_release(struct server *server, struct draft *draft);

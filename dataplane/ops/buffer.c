@@ -12,6 +12,8 @@ void buffer_grant(struct op *op, enum handle_kind kind, const struct buffer_spec
     };
     if (buffer->extent) {
         extent_pin(&op->server->arena, buffer->extent);
+        handles_find(&op_session(op)->handles, header.handle)->pin_slot =
+            session_record_pin(op_session(op), buffer->extent);
         header.offset_bytes = buffer->extent->offset_bytes + buffer->offset_bytes;
     }
     int64_t row_major[TARENA_MAX_DIMS];
@@ -24,7 +26,7 @@ void buffer_grant(struct op *op, enum handle_kind kind, const struct buffer_spec
 }
 
 static int take_room(struct op *op, uint64_t size_bytes, struct extent **extent) {
-    int status = handles_prepare(&op_session(op)->handles, op_error(op));
+    int status = session_prepare_pin(op_session(op), op_error(op));
     return status == 0 && size_bytes > 0 ? room_take(op, size_bytes, extent) : status;
 }
 

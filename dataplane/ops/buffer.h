@@ -12,5 +12,6 @@ struct buffer_spec {
     const int64_t *strides; /* NULL: row-major */
 };
 
-/* Pins the extent under a new handle, and replies with it. Call handles_prepare() first. */
+/* Pins the resident extent under a new handle, and replies with it. Call session_prepare_pin()
+ * first. */
 void buffer_grant(struct op *op, enum handle_kind kind, const struct buffer_spec *buffer);

@@ -52,6 +52,7 @@ int draft_create(struct server *server, struct meeting *meeting, const struct wi
 void draft_release(struct draft *draft) {
     if (--draft->references > 0)
         return;
+    persisting_release(draft->persisting);
     free(draft->failure);
     free(draft);
 }
@@ -79,6 +80,8 @@ static void conclude(struct server *server, struct draft *draft, enum draft_stat
     }
     draft->state = state;
     draft->version = NULL;
+    buckets_release(server, draft);
+    encoder_end(&draft->encoder);
     table_free(&draft->claims);
     table_free(&draft->aliases);
     table_free(&draft->buckets);
@@ -167,20 +170,33 @@ void draft_commit(struct server *server, struct draft *draft, uint32_t rank) {
     TAILQ_INSERT_TAIL(&server->sealing, draft, server_link);
 }
 
-static void publish(struct server *server, struct draft *draft) {
+/* The journal's last record of it is what publishes it, whatever happens next. */
+static int publish(struct server *server, struct draft *draft, int64_t budget) {
     struct version *version = draft->version;
-    draft->number = server->catalog.last_number + 1;
+    struct stored_publish stored = {server->catalog.last_number + 1, clock_unix_ns(),
+                                    draft->keep ?: version->set->keep,
+                                    draft->keep_persisted ?: version->set->keep_persisted};
+    if (!draft->encoder.version)
+        encoder_start(&draft->encoder, version, stored.version, false);
+    int status = journal_add_version(&server->store->journal, &draft->encoder, &stored, budget,
+                                     &server->error);
+    if (status != 0)
+        return status;
+    draft->number = stored.version;
     struct record record = {
         .type = RECORD_PUBLISH,
         .version = version,
-        .publish = {draft->number, draft->keep, clock_unix_ns()},
+        .publish = {stored.version, stored.keep, stored.time_unix_ns, stored.keep_persisted},
     };
     catalog_apply(&server->catalog, &record, &server->error);
+    if (draft->persist)
+        draft->persisting = keeper_persist(server, version);
     conclude(server, draft, DRAFT_PUBLISHED);
     readers_offer(server, version);
     catalog_trim(&server->catalog, version->set);
     meeting_supersede(server, draft);
     draft_retire(server, draft);
+    return 0;
 }
 
 static int seal_tensors(struct server *server, struct draft *draft, int64_t *budget) {
@@ -204,11 +220,9 @@ void drafts_seal(struct server *server) {
     if (!draft)
         return;
     int64_t budget = STEP_ITEMS;
-    int status = aliases_resolve(server, draft, &budget) ?: seal_tensors(server, draft, &budget);
+    int status = aliases_resolve(server, draft, &budget) ?: seal_tensors(server, draft, &budget) ?: publish(server, draft, budget);
     if (status < 0)
         draft_fail(server, draft, "%s", server->error.message);
-    else if (status == 0)
-        publish(server, draft);
 }
 
 static void expire(struct server *server, struct draft *draft) {

@@ -30,6 +30,10 @@ struct draft {
     uint32_t committed;
     uint32_t waits; /* of all seats */
     uint32_t keep;
+    uint32_t keep_persisted;
+    bool persist;
+    struct persisting *persisting; /* once published; NULL if there was no memory for it */
+    struct encoder encoder;        /* while it is being added to the journal */
     int64_t expiry_ns;
     int64_t deadline_ns;
     uint64_t number;
@@ -84,6 +88,11 @@ void draft_describe_missing(const struct draft *draft, struct error *error);
 
 /* Seals a bounded number of tensors, and publishes when that was the last. */
 void drafts_seal(struct server *server);
+
+static inline bool drafts_half_journalled(const struct server *server) {
+    return !TAILQ_EMPTY(&server->sealing) && TAILQ_FIRST(&server->sealing)->encoder.version;
+}
+
 void drafts_expire(struct server *server);
 void drafts_lose_client(struct server *server, const struct session *session);
 void drafts_destroy(struct server *server);

@@ -1,13 +1,13 @@
 /* Copies slices out: here if the destination is in the arena, and otherwise by lending the shards
- * to the library with a plan, a window at a time. */
+ * to the library with a plan, a window at a time. Spilled pieces follow as they arrive. */
+#include "dataplane/ops/fetch.h"
 #include "dataplane/ops/get_whole.h"
 #include "dataplane/ops/pick.h"
 #include "dataplane/ops/place.h"
 #include "dataplane/ops/read.h"
+#include "dataplane/ops/room.h"
 #include "shm/channel/wire.h"
 #include "shm/layout/dtype.h"
-
-#define WINDOW_BYTES (256 * MIB)
 
 enum get_stage {
     GET_CHECK, /* checking every item, before any destination changes */
@@ -20,6 +20,8 @@ struct get {
     struct version *version;    /* held */
     struct extent *destination; /* the current item's buffer, which its owner might release */
     uint64_t total_bytes;       /* that the daemon will write */
+    struct fetcher *fetcher;    /* once it has met a spilled piece */
+    bool copying_fetch;         /* the copy under way is of the oldest fetch */
     /* The rest is not zeroed. */
     struct cursor items;
     struct pick pick;
@@ -138,13 +140,29 @@ static int check_items(struct op *op, struct get *get) {
 }
 
 /* For a piece that is in the reply. */
-static int lend(struct op *op, const struct shard *shard, uint64_t size_bytes,
-                uint64_t *lent_bytes) {
-    if (unlikely(!loans_add(&op->channel->loans, &op->server->arena, shard->extent, LOAN_UNDATED)))
+static int lend(struct op *op, struct extent *extent, uint64_t size_bytes, uint64_t *lent_bytes) {
+    if (unlikely(!loans_add(&op->channel->loans, &op->server->arena, extent, LOAN_UNDATED)))
         return error_out_of_memory(op_error(op));
     op->server->traffic.get_bytes += size_bytes;
     *lent_bytes += size_bytes;
     return 0;
+}
+
+/* `place` is NULL if the library copies. */
+static int deliver(struct op *op, struct get *get, uint32_t item, const struct place *place,
+                   const struct piece *piece, struct extent *extent, uint64_t *lent_bytes) {
+    uint64_t size_bytes = (uint64_t)(piece->elements * dtype_size(piece->dtype));
+    if (!place) {
+        wire_put_piece(op_reply(op), item, piece);
+        return lend(op, extent, size_bytes, lent_bytes);
+    }
+    op->server->traffic.get_bytes += size_bytes;
+    place_copy_start(op, &get->copy, place, piece, extent, INTO_ARRAY, get->total_bytes);
+    return 0;
+}
+
+static const struct place *current_place(const struct get *get) {
+    return copied_here(get) ? &get->place : NULL;
 }
 
 static int take_piece(struct op *op, struct get *get, uint64_t *lent_bytes) {
@@ -152,14 +170,14 @@ static int take_piece(struct op *op, struct get *get, uint64_t *lent_bytes) {
     const struct shard *shard = piece_walk_next(&get->walk, &get->pick, &piece);
     if (!shard)
         return 0;
-    uint64_t size_bytes = (uint64_t)(piece.elements * dtype_size(piece.dtype));
-    if (!copied_here(get)) {
-        wire_put_piece(op_reply(op), get->taken - 1, &piece);
-        return lend(op, shard, size_bytes, lent_bytes);
+    if (likely(extent_is_resident(shard->extent))) {
+        piece.offset_bytes += shard->extent->offset_bytes;
+        return deliver(op, get, get->taken - 1, current_place(get), &piece, shard->extent,
+                       lent_bytes);
     }
-    op->server->traffic.get_bytes += size_bytes;
-    place_copy_start(op, &get->copy, &get->place, &piece, shard->extent, INTO_ARRAY,
-                     get->total_bytes);
+    if (!get->fetcher && !(get->fetcher = fetcher_create(op->server)))
+        return error_out_of_memory(op_error(op));
+    fetcher_begin_piece(get->fetcher, shard->extent, &piece);
     return 0;
 }
 
@@ -169,24 +187,71 @@ static int take_next_item(struct op *op, struct get *get, uint64_t *lent_bytes) 
         return start_item(op, get);
     struct wire_piece piece = whole_piece(tensor, get->taken++);
     bytes_append(op_reply(op), &piece, sizeof piece);
-    return lend(op, tensor->shards, shard_bytes(tensor, tensor->shards), lent_bytes);
+    return lend(op, tensor->shards->extent, shard_bytes(tensor, tensor->shards), lent_bytes);
+}
+
+static bool walked_all(const struct op *op, const struct get *get) {
+    return piece_walk_over(&get->walk) && get->taken == op->header.count;
+}
+
+static int walk_on(struct op *op, struct get *get, uint64_t *lent_bytes) {
+    return piece_walk_over(&get->walk) ? take_next_item(op, get, lent_bytes)
+                                       : take_piece(op, get, lent_bytes);
+}
+
+static int deliver_oldest_fetch(struct op *op, struct get *get, uint64_t *lent_bytes) {
+    struct fetch *fetch = STAILQ_FIRST(&get->fetcher->fetches);
+    int status = load_check(fetch->load, fetch->end_bytes, op_error(op));
+    if (status < 0)
+        return tensor_blame(op_error(op), get->version, fetch->tensor, status);
+    if (status == OP_WAIT)
+        return *lent_bytes > 0 ? op_reply_in_part(op) : op_wait_in(op, &fetch->load->waiters);
+    get->copying_fetch = fetch->place.extent;
+    status = deliver(op, get, fetch->item, get->copying_fetch ? &fetch->place : NULL, &fetch->piece,
+                     fetch->load->target, lent_bytes);
+    if (!get->copying_fetch)
+        fetcher_pop(get->fetcher);
+    return status;
+}
+
+/* Keeps the disk busy first, and delivers when it can start no more. It waits for room only when
+ * it has nothing in flight or lent. */
+static int fetch_on(struct op *op, struct get *get, uint64_t *lent_bytes) {
+    struct fetcher *fetcher = get->fetcher;
+    if (fetcher_is_full(fetcher) || (!fetcher->extent && walked_all(op, get)))
+        return deliver_oldest_fetch(op, get, lent_bytes);
+    if (!fetcher->extent)
+        return walk_on(op, get, lent_bytes);
+    fetcher->impatient |= op->starved;
+    int status = fetcher_start_next(fetcher, get->taken - 1, get->pick.tensor, current_place(get));
+    if (status == 0)
+        room_found(op);
+    if (status != FETCH_NEEDS_ROOM)
+        return status < 0 ? error_out_of_memory(op_error(op)) : 0;
+    if (fetcher->count > 0)
+        return deliver_oldest_fetch(op, get, lent_bytes);
+    return *lent_bytes > 0 ? op_reply_in_part(op) : room_await_staging(op, fetcher->wanted_bytes);
 }
 
 static int copy_items(struct op *op, struct get *get) {
     bytes_append(op_reply(op), &get->version->number, sizeof get->version->number);
     int64_t copy_budget = STEP_COPY_BYTES;
     uint64_t lent_bytes = 0;
+    uint64_t window_bytes = room_window_bytes(op->server);
     for (int budget = 2 * STEP_ITEMS;; budget--) {
         if (op->job && !place_copy_advance(op, &get->copy, &copy_budget))
             break;
-        bool item_done = piece_walk_over(&get->walk);
-        if (item_done && get->taken == op->header.count)
+        if (unlikely(get->copying_fetch)) {
+            fetcher_pop(get->fetcher);
+            get->copying_fetch = false;
+        }
+        bool fetching = unlikely(get->fetcher) && (get->fetcher->extent || get->fetcher->count > 0);
+        if (!fetching && walked_all(op, get))
             return OP_DONE;
-        if (budget == 0 || lent_bytes >= WINDOW_BYTES)
+        if (budget == 0 || lent_bytes >= window_bytes)
             break;
-        int status =
-            item_done ? take_next_item(op, get, &lent_bytes) : take_piece(op, get, &lent_bytes);
-        if (unlikely(status < 0))
+        int status = fetching ? fetch_on(op, get, &lent_bytes) : walk_on(op, get, &lent_bytes);
+        if (unlikely(status != 0))
             return status;
     }
     return lent_bytes > 0 ? op_reply_in_part(op) : OP_AGAIN;
@@ -207,6 +272,8 @@ static void finish_get(struct op *op, int status) {
         place_copy_end(op, &get->copy);
         place_keep(op, &get->destination, NULL);
     }
+    if (unlikely(get->fetcher))
+        fetcher_destroy(get->fetcher);
     if (get->version)
         version_release(&op->server->catalog, get->version);
 }

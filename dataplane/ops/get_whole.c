@@ -45,11 +45,12 @@ __attribute__((noinline)) static bool find_dense_slice(struct error *error,
         return false;
     struct piece piece;
     const struct shard *shard = piece_walk_next(&walk, &pick, &piece);
-    if (!shard || !piece.whole)
+    if (!shard || !piece.whole || !extent_is_resident(shard->extent))
         return false;
-    *run = (struct run){shard->extent,
-                        {piece.offset_bytes, 0, pick.tensor->dtype, 0},
-                        (uint64_t)(piece.elements * dtype_size(piece.dtype))};
+    *run =
+        (struct run){shard->extent,
+                     {shard->extent->offset_bytes + piece.offset_bytes, 0, pick.tensor->dtype, 0},
+                     (uint64_t)(piece.elements * dtype_size(piece.dtype))};
     return true;
 }
 

@@ -4,8 +4,8 @@
 
 #include "dataplane/ops/op.h"
 
-/* If the next item is all of a tensor that has one shard, takes it and gives its tensor. Otherwise
- * moves nothing. */
+/* If the next item is all of a tensor that has one shard, in the arena, takes it and gives its
+ * tensor. Otherwise moves nothing. */
 static inline const struct tensor *take_whole_item(const struct version *version,
                                                    struct cursor *items) {
     struct cursor item = *items;
@@ -17,7 +17,7 @@ static inline const struct tensor *take_whole_item(const struct version *version
         return NULL;
     const struct tensor *tensor = version_find_tensor(version, name);
     if (!tensor || !tensor->shards || tensor->index || tensor->dtype != pick.dtype ||
-        tensor->ndim != pick.ndim)
+        tensor->ndim != pick.ndim || !extent_is_resident(tensor->shards->extent))
         return NULL;
     for (int dim = 0; dim < pick.ndim; dim++)
         if (memcmp(shape + dim * sizeof(int64_t), &tensor->shape[dim], sizeof(int64_t)) != 0)

@@ -24,14 +24,14 @@ int handles_prepare(struct handles *handles, struct error *error) {
 uint32_t handles_add(struct handles *handles, enum handle_kind kind, void *object) {
     assert(handles->first_unused != 0);
     struct handle *handle = handles_at(handles, handles->first_unused - 1);
-    handles->first_unused = handle->next_unused;
+    handles->first_unused = handle->pin_slot;
     handles->count++;
     *handle = (struct handle){object, handle->id + (1U << HANDLE_INDEX_BITS), kind, 0};
     return handle->id;
 }
 
 void handles_remove(struct handles *handles, struct handle *handle) {
-    *handle = (struct handle){.id = handle->id, .next_unused = handles->first_unused};
+    *handle = (struct handle){.id = handle->id, .pin_slot = handles->first_unused};
     handles->first_unused = (uint32_t)(handle - handles_at(handles, 0)) + 1;
     handles->count--;
 }

@@ -18,7 +18,7 @@ struct handle {
     void *object;
     uint32_t id; /* its place plus 1, under a count of that place's uses */
     uint32_t kind : 8;
-    uint32_t next_unused : 24;
+    uint32_t pin_slot : 24; /* a pin's in the pin table. Unused: the next unused place, plus 1 */
 };
 
 /* All zeros is an empty table. */

@@ -13,8 +13,11 @@ struct set_listing {
 
 static void reply_set(struct op *op, const struct set *set) {
     const struct version *newest = set->newest;
-    struct wire_set entry = {
-        .keep = set->keep, .versions = set->published_count, .pending = set->pending_count};
+    struct wire_set entry = {.keep = set->keep,
+                             .versions = set->published_count,
+                             .pending = set->pending_count,
+                             .keep_persisted = set->keep_persisted,
+                             .persisted = set->persisted_count};
     if (newest) {
         entry.newest_version = newest->number;
         entry.newest_step = newest->step;
@@ -134,7 +137,9 @@ static int step_list_shards(struct op *op) {
             return op_reply_in_part(op);
         const struct shard *shard = listing->shard;
         struct wire_shard entry = {shard_bytes(listing->tensor, shard), shard->rank,
-                                   listing->tensor->ndim, TARENA_IN_ARENA};
+                                   listing->tensor->ndim,
+                                   (extent_is_resident(shard->extent) ? TARENA_IN_ARENA : 0) |
+                                       (extent_is_on_disk(shard->extent) ? TARENA_ON_DISK : 0)};
         bytes_append(op_reply(op), &entry, sizeof entry);
         bytes_append(op_reply(op), shard->box, entry.ndim * sizeof(struct span));
     }

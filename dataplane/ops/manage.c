@@ -1,4 +1,4 @@
-/* The requests that end in one step: release, exists and delete. */
+/* Release, exists and delete. */
 #include <inttypes.h>
 
 #include "dataplane/ops/meeting.h"
@@ -25,6 +25,8 @@ static int step_exists(struct op *op) {
 const struct op_type op_exists = {.step = step_exists};
 
 static int step_delete(struct op *op) {
+    if (op->started)
+        return keeper_await_removals(op);
     struct catalog *catalog = &op->server->catalog;
     uint64_t number;
     struct text name;
@@ -36,10 +38,12 @@ static int step_delete(struct op *op) {
     if (!set)
         return refuse_missing_set(op, name);
     bool found = number == 0;
+    bool had_file = false;
     /* The set goes with its last version, so nothing here looks at it again. */
     for (struct version *version = TAILQ_FIRST(&set->published), *next; version; version = next) {
         next = TAILQ_NEXT(version, link);
         if (number == 0 || version->number == number) {
+            had_file |= version->has_file;
             catalog_drop(catalog, version);
             found = true;
         }
@@ -49,7 +53,7 @@ static int step_delete(struct op *op) {
                          number, TEXT_ARGS(name));
     if (number == 0 || !catalog_find(catalog, name))
         meeting_dissolve(op->server, name);
-    return OP_DONE;
+    return had_file ? keeper_await_removals(op) : OP_DONE;
 }
 
 const struct op_type op_delete = {.step = step_delete, .writes = true};

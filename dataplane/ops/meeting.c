@@ -145,6 +145,9 @@ static int join(struct server *server, struct meeting *meeting, const struct ses
     take_seat(draft, session, options->rank);
     if (options->keep > 0)
         draft->keep = options->keep;
+    if (options->keep_persisted > 0)
+        draft->keep_persisted = options->keep_persisted;
+    draft->persist |= options->flags & TARENA_PERSIST;
     draft_touch(server, draft);
     draft->references++;
     *out = draft;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dataplane/ops/get_whole.h"
+#include "dataplane/ops/load.h"
 #include "shm/base/clock.h"
 #include "shm/base/name.h"
 
@@ -35,6 +36,8 @@ static const struct op_type *const op_types[REQUEST_TYPES] = {
     [REQUEST_STATS] = &op_stats,
     [REQUEST_ALIAS] = &op_alias,
     [REQUEST_BUCKET] = &op_bucket,
+    [REQUEST_PERSIST] = &op_persist,
+    [REQUEST_PREFETCH] = &op_prefetch,
 };
 
 int op_take_name(struct op *op, const char *what, struct text *name) {
@@ -151,6 +154,7 @@ static void end_op(struct op *op, int status) {
     if (likely(!op->started))
         return;
     leave_list(op);
+    load_release(op->load);
     TAILQ_REMOVE(&channel->ops, op, channel_link);
     channel->op_count--;
     channel->session->op_bytes -= footprint_bytes(&op->request);

@@ -33,7 +33,11 @@ struct op {
     struct channel *channel;
     struct request_header header;
     struct cursor body;
-    struct copy_job *job; /* that workers may be in; the op does not end before they leave */
+    struct copy_job *job;  /* that workers may be in; the op does not end before they leave */
+    struct load *load;     /* see op_make_resident() */
+    uint64_t wanted_bytes; /* these three: see tier_await_room() */
+    int64_t starved_since_ns;
+    bool starved;
     struct op_list *list; /* that it waits in, if any */
     int result;           /* the status of a successful reply */
     bool started;         /* it has had a step */
@@ -111,4 +115,4 @@ void ops_destroy(struct server *server);
 extern const struct op_type op_release, op_empty, op_write, op_put, op_reserve, op_put_blob,
     op_commit, op_wait, op_abort, op_read, op_get, op_view, op_view_blob, op_describe, op_list_sets,
     op_list_versions, op_list_entries, op_list_shards, op_exists, op_delete, op_stats, op_alias,
-    op_bucket;
+    op_bucket, op_persist, op_prefetch;

@@ -16,9 +16,9 @@ int pick_find_tensor(struct error *error, const struct version *version, struct 
                      version->number, TEXT_ARGS(version->set_name), TEXT_ARGS(name));
 }
 
-int pick_blame(struct error *error, const struct version *version, const struct pick *pick,
-               int status) {
-    struct text name = tensor_name(pick->tensor);
+int tensor_blame(struct error *error, const struct version *version, const struct tensor *tensor,
+                 int status) {
+    struct text name = tensor_name(tensor);
     if (text_equal(name, version->set_name))
         error_prefix(error, "tensor \"%.*s\": ", TEXT_ARGS(name));
     else

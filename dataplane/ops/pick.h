@@ -19,8 +19,13 @@ int pick_take(struct error *error, const struct version *version, struct cursor 
               struct pick *pick);
 
 /* Puts the tensor's name in front of the error, and gives `status`. */
-int pick_blame(struct error *error, const struct version *version, const struct pick *pick,
-               int status);
+int tensor_blame(struct error *error, const struct version *version, const struct tensor *tensor,
+                 int status);
+
+static inline int pick_blame(struct error *error, const struct version *version,
+                             const struct pick *pick, int status) {
+    return tensor_blame(error, version, pick->tensor, status);
+}
 
 /* Goes through the disjoint pieces of a pick, and can be put aside between them. */
 struct piece_walk {
@@ -44,7 +49,7 @@ static inline bool piece_walk_over(const struct piece_walk *walk) {
 }
 
 /* Visits one more cell of a walk that is not over. Gives its shard, with the piece counted from the
- * arena's start, or NULL if the slice's steps jump over it. */
+ * extent's start, or NULL if the slice's steps jump over it. */
 static inline const struct shard *piece_walk_next(struct piece_walk *walk, const struct pick *pick,
                                                   struct piece *piece) {
     const struct shard *shard = walk->only;
@@ -55,6 +60,6 @@ static inline const struct shard *piece_walk_next(struct piece_walk *walk, const
     if (!piece_cut(piece, &pick->selection, cell ? cell->bounds : shard->box, shard->box,
                    pick->tensor->dtype))
         return NULL;
-    piece->offset_bytes += shard->extent->offset_bytes + shard->offset_bytes;
+    piece->offset_bytes += shard->offset_bytes;
     return shard;
 }

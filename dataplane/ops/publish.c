@@ -1,4 +1,5 @@
 /* A writer's life: write, and then commit and wait, or abort. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "dataplane/ops/meeting.h"
@@ -8,7 +9,7 @@
 #define MAX_REASON_BYTES 1024
 
 static int check_options(const struct wire_write *options, struct error *error) {
-    if (options->flags & ~TARENA_HAS_STEP)
+    if (options->flags & ~(TARENA_HAS_STEP | TARENA_PERSIST))
         return error_set(error, EINVAL, "unknown write flags 0x%x", options->flags);
     if (options->world > TARENA_MAX_WORLD)
         return error_set(error, E2BIG, "a world of %u is above the limit of %d", options->world,
@@ -21,6 +22,9 @@ static int check_options(const struct wire_write *options, struct error *error) 
     if (options->keep > TARENA_MAX_VERSIONS)
         return error_set(error, E2BIG, "keep=%u is above the limit of %d", options->keep,
                          TARENA_MAX_VERSIONS);
+    if (options->keep_persisted > TARENA_MAX_VERSIONS)
+        return error_set(error, E2BIG, "keep_persisted=%u is above the limit of %d",
+                         options->keep_persisted, TARENA_MAX_VERSIONS);
     return 0;
 }
 
@@ -37,6 +41,8 @@ static int step_write(struct op *op) {
         status = name_check(run, "run token", op_error(op));
     if (status == 0)
         status = check_options(&options, op_error(op));
+    if (status == 0 && options.flags & TARENA_PERSIST)
+        status = keeper_check(op->server, op_error(op));
     if (status == 0)
         status = handles_prepare(&session->handles, op_error(op));
     if (status < 0)
@@ -71,11 +77,26 @@ static void finish_waiting(struct op *op, int status) {
     writer_release(waiting->writer);
 }
 
+static int await_persistence(struct op *op, const struct draft *draft) {
+    /* The commit stands, and persisting goes on without this request. */
+    op->unstoppable = false;
+    bool late = draft->persisting && draft->persisting->version && op_timed_out(op);
+    if (draft->persisting && !late)
+        return persisting_await(op, draft->persisting);
+    return error_set(op_error(op), late ? ETIMEDOUT : ENOMEM,
+                     "version %" PRIu64 " of \"%.*s\" was published but not persisted%s",
+                     draft->number, TEXT_ARGS(draft->set_name),
+                     late ? " in time; that goes on" : ": tarenad is out of memory");
+}
+
 static int report_outcome(struct op *op, struct draft *draft) {
     if (draft->state == DRAFT_SEALING)
         return op_wait_in(op, &draft->waiters);
     if (draft->state == DRAFT_FAILED)
         return draft_report_failure(draft, op_error(op));
+    int status = draft->persist ? await_persistence(op, draft) : 0;
+    if (status != 0)
+        return status;
     bytes_append(op_reply(op), &draft->number, sizeof draft->number);
     return OP_DONE;
 }

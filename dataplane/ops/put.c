@@ -8,7 +8,6 @@
 #include "shm/layout/dtype.h"
 
 #define WINDOW_PIECES 1024
-#define WINDOW_BYTES (256 * MIB)
 
 enum put_stage {
     PUT_CLAIM,  /* checking each box, and finding those that other ranks supply */
@@ -21,6 +20,7 @@ enum put_stage {
 struct part {
     struct extent *extent;
     uint32_t item;
+    uint32_t pin_slot; /* while the library fills it */
     int64_t skip;
     int64_t elements;
 };
@@ -128,12 +128,18 @@ static int claim_boxes(struct op *op, struct put *put) {
 
 static void unpin_filled_parts(struct op *op, struct put *put) {
     for (; put->parts_done < part_count(put); put->parts_done++) {
-        struct extent *extent = part_at(put, put->parts_done)->extent;
+        const struct part *part = part_at(put, put->parts_done);
+        struct extent *extent = part->extent;
         op_session(op)->filling_bytes -= extent->size_bytes;
         op->channel->loans.promised--;
         /* A client that vanished in mid-window may still be writing. */
-        if (op->awaits_continue)
+        if (op->awaits_continue) {
             loans_add(&op->channel->loans, &op->server->arena, extent, LOAN_UNDATED);
+            op_session(op)->left_mid_put = true;
+        } else {
+            pin_table_remove(&op->server->store->pins, part->pin_slot);
+            extent_allow_eviction(&op->server->arena, extent);
+        }
         extent_unpin(&op->server->arena, extent);
     }
 }
@@ -146,13 +152,14 @@ static int place_part(struct op *op, struct put *put) {
     uint64_t wanted_bytes = (uint64_t)put->unplaced * element_bytes;
     if (!bytes_reserve(&put->parts, sizeof(struct part)) || !loans_make_room(&op->channel->loans))
         return error_out_of_memory(op_error(op));
-    if (++put->item_parts > TARENA_MAX_SHARDS / 4)
+    if (put->item_parts >= TARENA_MAX_SHARDS / 4)
         return room_refuse(op, put->item.size_bytes);
     struct part part = {.item = put->taken - 1,
                         .skip = box_elements(spec->ndim, spec->box) - put->unplaced};
     struct span box[TARENA_MAX_DIMS];
     uint64_t room_bytes = 0;
-    int status = room_measure(op, wanted_bytes, &room_bytes);
+    int status = pin_table_prepare(&op->server->store->pins, op_error(op))
+                     ?: room_measure(op, wanted_bytes, put->item_parts > 0, &room_bytes);
     if (status != 0)
         return status;
     part.elements =
@@ -162,6 +169,9 @@ static int place_part(struct op *op, struct put *put) {
     if (status != 0)
         return status;
     extent_pin(&op->server->arena, part.extent);
+    if (!put->item.in_arena)
+        part.pin_slot = session_record_pin(op_session(op), part.extent);
+    put->item_parts++;
     op_session(op)->filling_bytes += part.extent->size_bytes;
     op->channel->loans.promised++;
     bytes_append(&put->parts, &part, sizeof part);
@@ -203,6 +213,16 @@ static int take_next_to_fill(struct op *op, struct put *put) {
     return 0;
 }
 
+/* No request waits for room while it holds a window. */
+static bool window_is_full(const struct op *op, const struct put *put) {
+    const struct server *server = op->server;
+    return put->window_bytes >= room_window_bytes(server) ||
+           part_count(put) - put->parts_done >= WINDOW_PIECES ||
+           (server->tier.on && put->unplaced > 0 &&
+            (uint64_t)(put->unplaced * dtype_size(put->item.spec.dtype)) >
+                allocator_largest(&server->arena.allocator));
+}
+
 static int fill(struct op *op, struct put *put) {
     int64_t copy_budget = STEP_COPY_BYTES;
     for (int budget = STEP_ITEMS / 2; budget > 0; budget--) {
@@ -211,8 +231,7 @@ static int fill(struct op *op, struct put *put) {
         bool finished = put->unplaced == 0 && put->taken == op->header.count;
         if (put->window.size == 0 && !put->window.failed)
             unpin_filled_parts(op, put);
-        else if (finished || put->window_bytes >= WINDOW_BYTES ||
-                 part_count(put) - put->parts_done >= WINDOW_PIECES)
+        else if (finished || window_is_full(op, put))
             return send_window(op, put);
         if (finished) {
             enter(op, put, PUT_RECORD);

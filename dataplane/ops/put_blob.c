@@ -1,4 +1,5 @@
 /* Stores a blob from the request itself, or checks it against the one that another rank gave. */
+#include "dataplane/ops/load.h"
 #include "dataplane/ops/room.h"
 #include "dataplane/ops/writer.h"
 
@@ -47,6 +48,9 @@ static int choose_stage(struct op *op, struct put_blob *blob) {
     if (stored && blob->stage != BLOB_COMPARE) {
         if ((uint64_t)stored->shape[0] != blob->contents.size)
             return disagree(op, blob);
+        int status = stored->shards ? op_make_resident(op, stored->shards->extent) : 0;
+        if (status != 0)
+            return status;
         use_extent(op, blob, stored->shards ? stored->shards->extent : NULL);
         blob->stage = BLOB_COMPARE;
     } else if (blob->stage == BLOB_START && blob->contents.size > 0) {

@@ -49,7 +49,8 @@ void reply_version(struct op *op, const struct version *version) {
         .shards = version->shards,
         .size_bytes = version->size_bytes,
         .time_unix_ns = version->time_unix_ns,
-        .flags = version->has_step ? TARENA_HAS_STEP : 0,
+        .flags =
+            (version->has_step ? TARENA_HAS_STEP : 0) | (version->persisted ? TARENA_PERSISTED : 0),
         .world = version->world,
         .committed =
             version->number ? version->world : meeting_draft_of(op->server, version)->committed,

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 
+#include "shm/base/clock.h"
 #include "shm/base/size.h"
 
 #define CULPRITS_NAMED 3
+#define PATIENCE_NS (10 * NS_PER_S) /* with a client that keeps a window, and may be stopped */
 
 struct culprit {
     const struct session *session;
@@ -53,7 +55,16 @@ static void blame(struct error *error, uint64_t bytes, const char *how,
     if (bytes > 0)
         error_append(error, ", %s %s by pid %d (%s%s)", size_format(bytes).text, how,
                      session->peer.pid, session->peer.command,
-                     session->state == SESSION_LOST ? "; gone, but a child of it lives" : "");
+                     session->inherited               ? "; since before tarenad restarted"
+                     : session->state == SESSION_LOST ? "; gone, but a child of it lives"
+                                                      : "");
+}
+
+static void explain_spill(const struct server *server, bool to_blame, struct error *error) {
+    if (!server->tier.on || !to_blame)
+        return;
+    error_append(error, "; ");
+    tier_explain(&server->tier, server->tier.write_status ?: -EDQUOT, error);
 }
 
 int room_refuse(struct op *op, uint64_t size_bytes) {
@@ -63,7 +74,8 @@ int room_refuse(struct op *op, uint64_t size_bytes) {
     error_format(error, "arena full: %s needed, %s free of %s", size_format(size_bytes).text,
                  size_format(allocator->free_bytes).text,
                  size_format(server->arena.size_bytes).text);
-    if (size_bytes > server->arena.size_bytes) {
+    if (size_bytes > server->arena.size_bytes - tier_reserved_bytes(&server->tier)) {
+        explain_spill(server, op->header.type == REQUEST_PUT, error);
         error_append(error, "; raise --arena");
         return -ENOSPC;
     }
@@ -81,25 +93,96 @@ int room_refuse(struct op *op, uint64_t size_bytes) {
                  " pending; %sdelete sets, lower `keep` or raise --arena",
                  server->catalog.versions, server->catalog.pending,
                  worst[0].session ? "release views, buffers and readers, " : "");
+    explain_spill(server, !TAILQ_EMPTY(&server->arena.queues[QUEUE_PASSED_OVER]), error);
     return -ENOSPC;
 }
 
+static uint64_t usable_bytes(const struct server *server) {
+    return server->arena.size_bytes - tier_reserved_bytes(&server->tier);
+}
+
+/* Whether evicting all that can ever be evicted would free that much. */
+static bool could_fit(struct server *server, uint64_t size_bytes) {
+    return size_bytes + server->arena.pinned_bytes <= usable_bytes(server) ||
+           size_bytes + sessions_lasting_bytes(server) <= usable_bytes(server);
+}
+
+static bool has_patience(const struct op *op) {
+    return op->server->poller.now_ns - op->starved_since_ns < PATIENCE_NS;
+}
+
+/* With nothing left to evict, only the end of other requests' windows can still help. */
+static bool windows_could_free(const struct op *op, uint64_t size_bytes) {
+    struct server *server = op->server;
+    const struct extent *reserve = server->tier.reserve;
+    uint64_t window_bytes = server->arena.pinned_bytes - sessions_lasting_bytes(server) -
+                            (reserve && reserve->pins > 0 ? reserve->size_bytes : 0);
+    return window_bytes > 0 && size_bytes <= window_bytes + server->arena.allocator.free_bytes &&
+           has_patience(op);
+}
+
+int room_await(struct op *op, uint64_t size_bytes) {
+    if (op_settle(op) == OP_WAIT)
+        return OP_WAIT;
+    bool hope = op->server->tier.on && (op->starved ? windows_could_free(op, size_bytes)
+                                                    : could_fit(op->server, size_bytes));
+    return hope ? tier_await_room(op, size_bytes) : room_refuse(op, size_bytes);
+}
+
+int room_await_staging(struct op *op, uint64_t size_bytes) {
+    if (op->starved && !has_patience(op))
+        return room_refuse(op, size_bytes);
+    /* Evicting for what can never fit would empty the arena for nothing. */
+    if (op->starved || could_fit(op->server, size_bytes))
+        return tier_await_room(op, size_bytes);
+    op->starved = true;
+    op->starved_since_ns = op->server->poller.now_ns;
+    return OP_AGAIN;
+}
+
 int room_check(struct op *op, uint64_t size_bytes) {
-    if (size_bytes <= op->server->arena.allocator.free_bytes)
+    const struct server *server = op->server;
+    const struct tier *tier = &server->tier;
+    if (size_bytes <= server->arena.allocator.free_bytes)
+        return 0;
+    if (tier->on &&
+        (keeper_is_freeing(&server->keeper) ||
+         size_bytes <= usable_bytes(server) + spill_free_bytes(&tier->spill) + tier->writing_bytes))
         return 0;
     return op_settle(op) == OP_WAIT ? OP_WAIT : room_refuse(op, size_bytes);
 }
 
-int room_measure(struct op *op, uint64_t size_bytes, uint64_t *room_bytes) {
+/* A box stays whole if evicting can make room for it. Otherwise it streams through in windows. */
+static int measure_with_spill(struct op *op, uint64_t size_bytes, bool is_rest,
+                              uint64_t *room_bytes) {
+    struct server *server = op->server;
+    uint64_t largest_bytes = *room_bytes;
+    if (is_rest || !could_fit(server, size_bytes))
+        size_bytes = MIN(size_bytes, server->tier.window_bytes);
+    *room_bytes = MIN(largest_bytes, size_bytes);
+    if (*room_bytes == size_bytes)
+        return 0;
+    if (!op->starved)
+        return op_settle(op) == OP_WAIT ? OP_WAIT : tier_await_room(op, size_bytes);
+    uint64_t least_bytes = MIN(size_bytes, LARGE_BLOCK_BYTES);
+    if (*room_bytes < least_bytes && windows_could_free(op, least_bytes))
+        return tier_await_room(op, least_bytes);
+    return *room_bytes > 0 ? 0 : room_refuse(op, size_bytes);
+}
+
+int room_measure(struct op *op, uint64_t size_bytes, bool is_rest, uint64_t *room_bytes) {
     *room_bytes = MIN(allocator_largest(&op->server->arena.allocator), size_bytes);
     if (*room_bytes == size_bytes)
         return 0;
+    if (op->server->tier.on)
+        return measure_with_spill(op, size_bytes, is_rest, room_bytes);
     return op_settle(op) == OP_WAIT ? OP_WAIT : room_check(op, size_bytes);
 }
 
 int room_take(struct op *op, uint64_t size_bytes, struct extent **extent) {
     int status = extent_create(&op->server->arena, size_bytes, extent);
     if (status == -ENOSPC)
-        return op_settle(op) == OP_WAIT ? OP_WAIT : room_refuse(op, size_bytes);
+        return room_await(op, size_bytes);
+    room_found(op);
     return status < 0 ? error_out_of_memory(op_error(op)) : 0;
 }

@@ -7,6 +7,7 @@
 #include "dataplane/catalog/hash.h"
 #include "dataplane/ops/attach.h"
 #include "dataplane/ops/draft.h"
+#include "dataplane/ops/recover.h"
 #include "shm/base/clock.h"
 #include "shm/channel/control.h"
 
@@ -22,13 +23,26 @@ static void settle(struct server *server) {
     ops_wake_all(&server->awaiting_settlement);
 }
 
+static bool wants_compaction(const struct server *server) {
+    const struct journal *journal = &server->store->journal;
+    /* A drop has to stay on record for as long as the version's file could bring it back. */
+    return journal_is_compacting(journal) ||
+           (journal_is_bloated(journal) && !drafts_half_journalled(server) &&
+            TAILQ_EMPTY(&server->keeper.doomed) && !server->keeper.busy);
+}
+
 static bool take_turn(struct poller *poller) {
     struct server *server = CONTAINER_OF(poller, struct server, poller);
+    bool worked = server->tier.on && tier_turn(server);
+    if (unlikely(wants_compaction(server))) {
+        journal_compact(&server->store->journal, STEP_ITEMS / 2);
+        worked = true;
+    }
     bool alarm = poller->now_ns >= poller->alarm_ns;
     if (likely(!alarm && TAILQ_EMPTY(&server->runnable) && TAILQ_EMPTY(&server->sealing) &&
                TAILQ_EMPTY(&server->awaiting_settlement) && !server->sessions_need_tending &&
                !catalog_needs_sweep(&server->catalog)))
-        return false;
+        return worked;
     if (alarm) {
         /* Each of these sets the alarm again for what it leaves. */
         poller->alarm_ns = NEVER;
@@ -61,13 +75,30 @@ static void init_lists(struct server *server) {
     TAILQ_INIT(&server->drafts);
     TAILQ_INIT(&server->sealing);
     TAILQ_INIT(&server->sessions);
+    tier_init(&server->tier);
+    keeper_init(&server->keeper);
 }
 
-int server_init(struct server *server, const struct server_options *options,
-                const struct backing *backing, struct copier *copier, int listener_fd,
-                struct error *error) {
+/* Changes nothing that outlives the daemon. */
+static void dismantle(struct server *server) {
+    poller_unwatch(&server->poller, &server->listener);
+    server->catalog.dropping = NULL;
+    pin_table_forget(&server->store->pins);
+    sessions_destroy(server);
+    drafts_destroy(server);
+    ops_destroy(server);
+    keeper_close(server);
+    catalog_destroy(&server->catalog);
+    tier_close(server);
+    arena_destroy(&server->arena);
+    close_fds(&server->spare_fd, 1);
+    poller_destroy(&server->poller);
+}
+
+int server_init(struct server *server, const struct server_options *options, struct store *store,
+                struct copier *copier, int listener_fd, struct error *error) {
     *server = (struct server){.copier = copier,
-                              .backing = backing,
+                              .store = store,
                               .options = *options,
                               .listener = {listener_fd, attach_accept}};
     init_lists(server);
@@ -81,11 +112,14 @@ int server_init(struct server *server, const struct server_options *options,
     server->started_ns = server->poller.now_ns;
     server->spare_fd = open("/", O_PATH | O_CLOEXEC);
     catalog_init(&server->catalog, &server->arena, options->last_version);
-    status = arena_init(&server->arena, backing->base, backing->size_bytes)
-                 ? poller_watch(&server->poller, &server->listener, error)
+    status = arena_init(&server->arena, store->backing.base, store->backing.size_bytes)
+                 ? server_recover(server, error)
+                       ?: poller_watch(&server->poller, &server->listener, error)
                  : error_out_of_memory(error);
     if (status < 0)
-        server_destroy(server);
+        dismantle(server);
+    else
+        sessions_reap(server);
     return status;
 }
 
@@ -94,13 +128,12 @@ void server_destroy(struct server *server) {
     struct session *session;
     TAILQ_FOREACH (session, &server->sessions, link)
         session_end(session, "tarenad is shutting down");
-    while (take_turn(&server->poller))
-        continue;
-    sessions_destroy(server);
-    drafts_destroy(server);
-    ops_destroy(server);
-    catalog_destroy(&server->catalog);
-    arena_destroy(&server->arena);
-    close_fds(&server->spare_fd, 1);
-    poller_destroy(&server->poller);
+    while (server->sessions_need_tending || !TAILQ_EMPTY(&server->sealing))
+        take_turn(&server->poller);
+    keeper_stop(server);
+    sessions_reap(server);
+    struct store *store = server->store;
+    store->empty = server->catalog.versions == 0 && TAILQ_EMPTY(&server->keeper.doomed);
+    store->keep = store->owns_state && (!store->empty || store->pins.used > 0);
+    dismantle(server);
 }

@@ -1,13 +1,12 @@
 /* Everything that the poller thread owns, and its turn of work. */
 #pragma once
 
-#include "dataplane/arena/backing.h"
-#include "dataplane/catalog/catalog.h"
+#include "dataplane/ops/keeper.h"
+#include "dataplane/ops/store.h"
 #include "dataplane/poller/copier.h"
 #include "dataplane/poller/listener.h"
 #include "dataplane/poller/poller.h"
 
-TAILQ_HEAD(op_list, op);
 TAILQ_HEAD(draft_list, draft);
 TAILQ_HEAD(session_list, session);
 
@@ -18,6 +17,8 @@ struct server_options {
     int core; /* -1 if not pinned */
     bool busy_poll;
     uint64_t last_version;
+    struct watermarks watermarks;
+    bool spill_threads_only;
 };
 
 struct traffic {
@@ -33,7 +34,7 @@ struct server {
     struct poller poller;
     struct catalog catalog;
     struct copier *copier;
-    const struct backing *backing;
+    struct store *store;
     struct server_options options;
     struct traffic traffic;
     int64_t started_ns;
@@ -58,14 +59,15 @@ struct server {
     bool refusal_deferred;
     bool sessions_need_tending;
 
+    struct tier tier;
+    struct keeper keeper;
     struct arena arena;
     struct error error;
 };
 
 /* Takes over `listener_fd`, also when it fails. */
-int server_init(struct server *server, const struct server_options *options,
-                const struct backing *backing, struct copier *copier, int listener_fd,
-                struct error *error);
+int server_init(struct server *server, const struct server_options *options, struct store *store,
+                struct copier *copier, int listener_fd, struct error *error);
 
-/* Ends every session first. */
+/* Ends every session first, and tells the store whether it holds anything worth keeping. */
 void server_destroy(struct server *server);

@@ -34,8 +34,20 @@ static bool is_pin(const struct handle *handle) {
     return handle->kind == HANDLE_PIN || handle->kind == HANDLE_BUFFER;
 }
 
+int session_prepare_pin(struct session *session, struct error *error) {
+    return handles_prepare(&session->handles, error)
+               ?: pin_table_prepare(&session->server->store->pins, error);
+}
+
+uint32_t session_record_pin(const struct session *session, const struct extent *extent) {
+    return pin_table_add(&session->server->store->pins,
+                         &(struct pin_slot){extent->offset_bytes, extent->size_bytes,
+                                            session->peer.pid, session->peer.uid, session->id, 0});
+}
+
 void session_release(struct session *session, struct handle *handle) {
     struct server *server = session->server;
+    pin_table_remove(&server->store->pins, handle->pin_slot);
     if (handle->kind == HANDLE_HOLD)
         version_release(&server->catalog, handle->object);
     else if (handle->kind == HANDLE_WRITER)
@@ -45,19 +57,33 @@ void session_release(struct session *session, struct handle *handle) {
     handles_remove(&session->handles, handle);
 }
 
-static uint64_t count_once(struct extent *extent, uint64_t mark) {
+static uint64_t count_once(struct extent *extent, uint32_t mark) {
     if (!extent || extent->mark == mark)
         return 0;
     extent->mark = mark;
     return extent->size_bytes;
 }
 
-uint64_t session_pinned_bytes(const struct session *session) {
-    uint64_t mark = ++session->server->arena.last_mark;
-    uint64_t bytes = session->filling_bytes;
+static uint64_t count_handles(const struct session *session, uint32_t mark) {
+    uint64_t bytes = 0;
     for (size_t place = 0; place < handles_places(&session->handles); place++)
         if (is_pin(handles_at(&session->handles, place)))
             bytes += count_once(handles_at(&session->handles, place)->object, mark);
+    return bytes;
+}
+
+uint64_t sessions_lasting_bytes(struct server *server) {
+    uint32_t mark = ++server->arena.last_mark;
+    uint64_t bytes = 0;
+    const struct session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
+        bytes += count_handles(session, mark);
+    return bytes;
+}
+
+uint64_t session_pinned_bytes(const struct session *session) {
+    uint32_t mark = ++session->server->arena.last_mark;
+    uint64_t bytes = session->filling_bytes + count_handles(session, mark);
     const struct channel *channel;
     LIST_FOREACH (channel, &session->channels, link)
         for (size_t i = 0; i < loans_count(&channel->loans); i++)
@@ -121,6 +147,8 @@ static void release_handles(struct session *session, bool pins) {
 
 static void free_session(struct session *session) {
     release_handles(session, true);
+    if (session->left_mid_put)
+        pin_table_remove_client(&session->server->store->pins, session->id);
     for (struct channel *channel = LIST_FIRST(&session->channels), *next; channel; channel = next) {
         next = LIST_NEXT(channel, link);
         free_channel(channel);
@@ -134,7 +162,7 @@ static void free_session(struct session *session) {
 static void reap_if_unmapped(struct session *session) {
     struct server *server = session->server;
     bool has_pins = session->handles.count > 0 || session->channel_count > 0;
-    if (!has_pins || !backing_still_shared(server->backing, session->id)) {
+    if (!has_pins || !backing_still_shared(&server->store->backing, session->id)) {
         free_session(session);
         return;
     }

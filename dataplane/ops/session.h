@@ -30,6 +30,8 @@ struct session {
     struct handles handles;
     struct peer peer;
     bool said_goodbye;
+    bool inherited;    /* from an earlier daemon */
+    bool left_mid_put; /* the pin table has slots for windows that it never gave back */
     struct watch socket;
     LIST_HEAD(, channel) channels;
     uint32_t channel_count;
@@ -46,10 +48,19 @@ void session_end(struct session *session, const char *reason);
 /* Ends a client that broke the protocol, and logs it. */
 void session_drop(struct session *session, const char *reason);
 
+/* Makes sure that the next handle, or the next session_record_pin(), has room. */
+int session_prepare_pin(struct session *session, struct error *error);
+
+/* Notes for the next daemon that the client can reach the extent. Gives the slot. */
+uint32_t session_record_pin(const struct session *session, const struct extent *extent);
+
 void session_release(struct session *session, struct handle *handle);
 
 /* Counts each extent once. */
 uint64_t session_pinned_bytes(const struct session *session);
+
+/* What all views, buffers and reservations pin. Any other pin ends by itself. */
+uint64_t sessions_lasting_bytes(struct server *server);
 
 void channel_collect_loans(struct channel *channel);
 void channel_cooled(struct lane *lane);

@@ -11,22 +11,51 @@
 
 static json_t *arena_json(const struct server *server) {
     const struct arena *arena = &server->arena;
-    const struct backing *backing = server->backing;
-    return json_pack("{sI sI sI sI sI sI ss ss}", COUNT("size_bytes", arena->size_bytes),
-                     COUNT("used_bytes", arena->size_bytes - arena->allocator.free_bytes),
-                     COUNT("free_bytes", arena->allocator.free_bytes),
-                     COUNT("largest_free_bytes", allocator_largest(&arena->allocator)),
-                     COUNT("pinned_bytes", arena->pinned_bytes),
-                     COUNT("page_bytes", backing->page_bytes), "backing",
-                     backing->huge ? "hugetlbfs" : "tmpfs", "numa", backing->numa.description);
+    const struct backing *backing = &server->store->backing;
+    uint64_t reserved_bytes = tier_reserved_bytes(&server->tier);
+    return json_pack(
+        "{sI sI sI sI sI sI sI ss ss}", COUNT("size_bytes", arena->size_bytes),
+        COUNT("used_bytes", arena->size_bytes - arena->allocator.free_bytes - reserved_bytes),
+        COUNT("reserved_bytes", reserved_bytes), COUNT("free_bytes", arena->allocator.free_bytes),
+        COUNT("largest_free_bytes", allocator_largest(&arena->allocator)),
+        COUNT("pinned_bytes", arena->pinned_bytes), COUNT("page_bytes", backing->page_bytes),
+        "backing", backing->huge ? "hugetlbfs" : "tmpfs", "numa", backing->numa.description);
 }
 
 static json_t *catalog_json(const struct server *server) {
     const struct catalog *catalog = &server->catalog;
-    return json_pack("{sI sI sI sI sI sI}", COUNT("sets", catalog->by_name.count),
+    return json_pack("{sI sI sI sI sI sI sI}", COUNT("sets", catalog->by_name.count),
                      COUNT("versions", catalog->versions), COUNT("pending", catalog->pending),
                      COUNT("tensors", catalog->tensors), COUNT("shards", catalog->shards),
-                     COUNT("extents", server->arena.extents));
+                     COUNT("persisted", catalog->persisted),
+                     COUNT("extents", server->arena.extents - (server->tier.reserve != NULL)));
+}
+
+static json_t *spill_json(const struct server *server) {
+    if (!server->tier.on)
+        return json_null();
+    const struct spill *spill = &server->tier.spill;
+    struct disk_path path = disk_path(spill->disk);
+    bool direct = spill_files_are_direct(spill->files);
+    char reasons[1024];
+    snprintf(reasons, sizeof reasons, "%s%s%s", path.why_slower,
+             path.why_slower[0] && !direct ? "; " : "", direct ? "" : WHY_NOT_DIRECT);
+    return json_pack(
+        "{sI sI sI sI sI sI sI sI sI sI sI ss sb sb ss}", COUNT("folders", spill->files->count),
+        COUNT("size_bytes", spill_size_bytes(spill)), COUNT("used_bytes", spill_used_bytes(spill)),
+        COUNT("written_bytes", spill->writes.bytes), COUNT("read_bytes", spill->reads.bytes),
+        COUNT("evicted_bytes", server->tier.evicted_bytes), COUNT("reads", spill->reads.requests),
+        COUNT("writes", spill->writes.requests), COUNT("failed_reads", spill->reads.failures),
+        COUNT("failed_writes", spill->writes.failures),
+        COUNT("in_flight", spill_in_progress(spill)), "engine", path.engine, "direct", direct,
+        "registered", path.registered, "slower_because", reasons);
+}
+
+static json_t *journal_json(const struct journal *journal) {
+    if (!journal_is_open(journal))
+        return json_null();
+    return json_pack("{sI sI}", COUNT("size_bytes", journal->log.size_bytes),
+                     COUNT("compactions", journal->compactions));
 }
 
 static json_t *traffic_json(const struct traffic *traffic) {
@@ -66,12 +95,13 @@ static json_t *server_json(const struct server *server) {
             return NULL;
         }
     }
-    return json_pack("{ss si ss sI ss so so so so so}", "release", TARENA_RELEASE, "pid", getpid(),
-                     "socket", socket, "uptime_ns",
-                     (json_int_t)(server->poller.now_ns - server->started_ns), "kernels",
-                     copy_kernels_name(), "arena", arena_json(server), "catalog",
-                     catalog_json(server), "traffic", traffic_json(&server->traffic), "poller",
-                     poller_json(server), "clients", clients);
+    return json_pack(
+        "{ss si ss sI ss so so so so so so so}", "release", TARENA_RELEASE, "pid", getpid(),
+        "socket", socket, "uptime_ns", (json_int_t)(server->poller.now_ns - server->started_ns),
+        "kernels", copy_kernels_name(), "arena", arena_json(server), "catalog",
+        catalog_json(server), "spill", spill_json(server), "journal",
+        journal_json(&server->store->journal), "traffic", traffic_json(&server->traffic), "poller",
+        poller_json(server), "clients", clients);
 }
 
 /* The caller looks for a failure, since jansson overlooks one while it writes a key. */

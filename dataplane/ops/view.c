@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "dataplane/ops/buffer.h"
+#include "dataplane/ops/load.h"
 #include "dataplane/ops/pick.h"
 #include "shm/layout/dtype.h"
 
@@ -24,11 +25,12 @@ static const struct shard *shard_holding(const struct pick *pick) {
 static int step_view(struct op *op) {
     const struct version *version;
     struct pick pick;
+    struct cursor body = op->body;
     int status = op_object(op, HANDLE_HOLD, &version);
     if (status == 0)
-        status = pick_take(op_error(op), version, &op->body, &pick);
+        status = pick_take(op_error(op), version, &body, &pick);
     if (status == 0)
-        status = handles_prepare(&op_session(op)->handles, op_error(op));
+        status = session_prepare_pin(op_session(op), op_error(op));
     if (status < 0)
         return status;
     int64_t shape[TARENA_MAX_DIMS];
@@ -47,6 +49,9 @@ static int step_view(struct op *op) {
                          box_format(pick.tensor->ndim, bounds).text, pick.tensor->shard_count);
             return pick_blame(op_error(op), version, &pick, -ENOTSUP);
         }
+        status = op_make_resident(op, shard->extent);
+        if (status != 0)
+            return status < 0 ? pick_blame(op_error(op), version, &pick, status) : status;
         struct piece piece;
         piece_cut(&piece, &pick.selection, shard->box, shard->box, view.dtype);
         for (int dim = 0; dim < piece.ndim; dim++)
@@ -65,19 +70,27 @@ const struct op_type op_view = {.step = step_view};
 static int step_view_blob(struct op *op) {
     const struct version *version;
     struct text name;
+    struct cursor body = op->body;
     int status = op_object(op, HANDLE_HOLD, &version);
     if (status == 0)
         status = op_take_name(op, "blob name", &name);
     if (status == 0)
-        status = handles_prepare(&op_session(op)->handles, op_error(op));
+        status = session_prepare_pin(op_session(op), op_error(op));
     if (status < 0)
         return status;
+    op->body = body; /* for the next step */
     const struct tensor *blob = version_find(version, ENTRY_BLOB, name);
     if (!blob)
         return error_set(op_error(op), ENOENT,
                          "version %" PRIu64 " of \"%.*s\" has no blob \"%.*s\"", version->number,
                          TEXT_ARGS(version->set_name), TEXT_ARGS(name));
     struct extent *extent = blob->shards ? blob->shards->extent : NULL;
+    status = extent ? op_make_resident(op, extent) : 0;
+    if (status < 0)
+        error_prefix(op_error(op), "blob \"%.*s\" of \"%.*s\": ", TEXT_ARGS(name),
+                     TEXT_ARGS(version->set_name));
+    if (status != 0)
+        return status;
     buffer_grant(op, HANDLE_PIN,
                  &(struct buffer_spec){extent, 0, blob->dtype, 1, blob->shape, NULL});
     return OP_DONE;

@@ -1,1 +1,10 @@
-layout_sources = files('box.c', 'dtype.c', 'mesh.c', 'piece.c', 'ragged.c', 'selection.c', 'shard_index.c')
+layout_sources = files(
+  'box.c',
+  'dtype.c',
+  'mesh.c',
+  'piece.c',
+  'ragged.c',
+  'reach.c',
+  'selection.c',
+  'shard_index.c',
+)

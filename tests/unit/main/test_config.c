@@ -16,8 +16,9 @@ static int parse(const char *const *arguments) {
 TEST(the_defaults_are_as_documented) {
     require(unsetenv("TARENA_SOCKET") == 0 && PARSE(NULL) == 0);
     assert_string_equal(config.socket, "/run/tarena/tarena.sock");
-    require(config.action == ACTION_SERVE && config.arena.size_bytes == GIB);
-    require(config.arena.huge_pages == HUGE_PAGES_AUTO && config.arena.numa == NUMA_AUTO);
+    require(config.action == ACTION_SERVE && config.store.arena.size_bytes == GIB);
+    require(config.store.arena.huge_pages == HUGE_PAGES_AUTO &&
+            config.store.arena.numa == NUMA_AUTO);
     require(config.core_count == 1 && config.max_clients == 4096 && config.ready_fd == -1);
     require(config.admission.writers == NO_GROUP && config.admission.readers == NO_GROUP);
     require(!config.busy_poll && !config.ephemeral && !config.exit_with_parent);
@@ -32,9 +33,9 @@ TEST(every_option_is_read) {
                            "--ephemeral", "--exit-with-parent", "--ready-fd", "1"),
                      0);
     assert_string_equal(config.socket, "a=b");
-    assert_string_equal(config.arena.folder, "folder");
-    require(config.arena.size_bytes == 3 * GIB / 2 && config.arena.numa == 1);
-    require(config.arena.huge_pages == HUGE_PAGES_OFF && config.core_count == 4);
+    assert_string_equal(config.store.arena.folder, "folder");
+    require(config.store.arena.size_bytes == 3 * GIB / 2 && config.store.arena.numa == 1);
+    require(config.store.arena.huge_pages == HUGE_PAGES_OFF && config.core_count == 4);
     assert_memory_equal(config.cores, ((int[]){3, 8, 9, 10}), 4 * sizeof(int));
     require(config.admission.writers == 0 && config.admission.readers == 54321);
     require(config.max_clients == 7 && config.ready_fd == 1);

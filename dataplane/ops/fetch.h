@@ -1,0 +1,50 @@
+/* A get's pieces of spilled extents. Each is cut into fetches that a staging area can hold, and a
+ * window of those is in flight while earlier ones are copied. */
+#pragma once
+
+#include "dataplane/ops/load.h"
+#include "dataplane/ops/place.h"
+
+struct fetch {
+    struct piece piece; /* counted from the arena's start */
+    uint32_t item;
+    const struct tensor *tensor;
+    struct load *load;
+    uint64_t end_bytes;  /* of the piece, in its extent */
+    uint64_t size_bytes; /* that it counts for in the window */
+    struct place place;  /* if the daemon copies, with its extent pinned; otherwise that is NULL */
+    int64_t shape[TARENA_MAX_DIMS];
+    STAILQ_ENTRY(fetch) link;
+};
+
+struct fetcher {
+    struct server *server;
+    STAILQ_HEAD(, fetch) fetches;
+    uint32_t count;
+    uint64_t size_bytes;
+    uint64_t wanted_bytes; /* after FETCH_NEEDS_ROOM */
+    bool impatient;        /* ask for no room in order to bring an extent back */
+    /* The piece that is being cut. */
+    struct extent *extent; /* NULL if there is none */
+    struct piece piece;    /* counted from the extent's start */
+    int64_t done_elements;
+    struct load *whole; /* that brings all of the extent back */
+};
+
+#define FETCH_NEEDS_ROOM 1
+
+/* NULL when out of memory. */
+struct fetcher *fetcher_create(struct server *server);
+void fetcher_destroy(struct fetcher *fetcher);
+
+void fetcher_begin_piece(struct fetcher *fetcher, struct extent *extent, const struct piece *piece);
+
+bool fetcher_is_full(const struct fetcher *fetcher);
+
+/* Starts the piece's next fetch. `place` is NULL if the library copies.
+ * Gives 0, FETCH_NEEDS_ROOM or -ENOMEM. */
+int fetcher_start_next(struct fetcher *fetcher, uint32_t item, const struct tensor *tensor,
+                       const struct place *place);
+
+/* Frees the oldest fetch. */
+void fetcher_pop(struct fetcher *fetcher);

@@ -1,0 +1,316 @@
+#include "dataplane/ops/tier.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "dataplane/ops/op.h"
+#include "dataplane/poller/log.h"
+#include "shm/base/clock.h"
+#include "shm/base/size.h"
+
+#define LONGEST_WINDOW_BYTES (32 * MIB)
+#define LONGEST_FETCH_BYTES (2 * MIB)
+#define MOST_LEAVING_BYTES (64 * MIB)
+#define RETRY_AFTER_NS NS_PER_S
+#define COLLECT_INTERVAL_NS (100 * NS_PER_US)
+#define STARVE_INTERVAL_NS NS_PER_MS
+
+static_assert(LONGEST_FETCH_BYTES / CHECKED_BLOCK_BYTES + 2 <= MAX_PICKED_BLOCKS, "a fetch's map");
+
+struct write {
+    struct spill_job job;
+    struct server *server;
+};
+
+void tier_init(struct tier *tier) {
+    TAILQ_INIT(&tier->awaiting_room);
+    tier->event.fd = -1;
+}
+
+static void release_copy(struct arena *arena, const struct disk_copy *copy) {
+    spill_release_copy(&CONTAINER_OF(arena, struct server, arena)->tier.spill, copy);
+}
+
+static void disk_woke_us(struct watch *watch) {
+    disk_clear_event(CONTAINER_OF(watch, struct tier, event)->spill.disk);
+}
+
+/* An arena that was adopted full has room for it once something has been evicted. */
+static void take_reserve(struct server *server) {
+    struct tier *tier = &server->tier;
+    extent_create(&server->arena, tier->fetch_bytes + 2 * CHECKED_BLOCK_BYTES, &tier->reserve);
+}
+
+int tier_open(struct server *server, struct error *error) {
+    struct tier *tier = &server->tier;
+    const struct server_options *options = &server->options;
+    uint64_t arena_bytes = server->arena.size_bytes;
+    tier->on = true;
+    tier->drain_below_bytes = arena_bytes / 100 * (100 - options->watermarks.high_percent);
+    tier->drain_until_bytes = arena_bytes / 100 * (100 - options->watermarks.low_percent);
+    tier->window_bytes = MIN(arena_bytes / 8, LONGEST_WINDOW_BYTES);
+    tier->fetch_bytes = MAX(MIN(arena_bytes / 32, LONGEST_FETCH_BYTES), LARGE_BLOCK_BYTES) /
+                        CHECKED_BLOCK_BYTES * CHECKED_BLOCK_BYTES;
+    int status = spill_open(&tier->spill, &server->store->spill, &server->arena,
+                            options->spill_threads_only, options->core, error);
+    if (status < 0)
+        return status;
+    tier->event =
+        (struct watch){fcntl(disk_event_fd(tier->spill.disk), F_DUPFD_CLOEXEC, 0), disk_woke_us};
+    status = poller_watch(&server->poller, &tier->event, error);
+    if (status == 0) {
+        server->arena.release_copy = release_copy;
+        take_reserve(server);
+    }
+    return status;
+}
+
+void tier_stop(struct server *server) {
+    if (server->tier.on)
+        spill_drain(&server->tier.spill);
+}
+
+void tier_close(struct server *server) {
+    struct tier *tier = &server->tier;
+    if (tier->reserve)
+        extent_release(&server->arena, tier->reserve);
+    poller_unwatch(&server->poller, &tier->event);
+    if (tier->on)
+        spill_close(&tier->spill);
+}
+
+void tier_adopt(struct server *server, struct extent *extent) {
+    if (extent->copy)
+        spill_adopt_copy(&server->tier.spill, extent->copy);
+    extent_allow_eviction(&server->arena, extent);
+}
+
+void tier_explain(const struct tier *tier, int status, struct error *error) {
+    if (status == -EDQUOT)
+        error_append(error,
+                     "the spill files have no room for it, with %s of %s used; raise --spill-size",
+                     size_format(spill_used_bytes(&tier->spill)).text,
+                     size_format(spill_size_bytes(&tier->spill)).text);
+    else if (status == -ENOSPC)
+        error_append(error, "the disk of a spill folder is full; make room on it");
+    else if (status == -ENOMEM)
+        error_append(error, "tarenad is out of memory");
+    else if (status == JOURNAL_REFUSED)
+        error_append(error, "the journal cannot grow; make room in the state folder");
+    else
+        error_append(error, "writing to a spill folder failed: %s", strerror(-status));
+}
+
+static void note_failure(struct server *server, int status) {
+    struct tier *tier = &server->tier;
+    if (status != tier->write_status) {
+        struct error reason = {""};
+        tier_explain(tier, status, &reason);
+        log_line(LOG_WARNING, "cannot spill: %s", reason.message);
+    }
+    tier->write_status = status;
+    tier->retry_ns = server->poller.now_ns + RETRY_AFTER_NS;
+}
+
+/* The journal hears of it first, since the block may be filled again at once. */
+static void evict_clean(struct server *server, struct extent *extent) {
+    if (!journal_move(&server->store->journal, extent, NOT_RESIDENT, false)) {
+        note_failure(server, JOURNAL_REFUSED);
+        extent_enqueue(&server->arena, extent, QUEUE_PASSED_OVER);
+        return;
+    }
+    server->tier.evicted_bytes += extent->size_bytes;
+    extent_vacate(&server->arena, extent);
+}
+
+static void write_advanced(struct spill_job *job) {
+    if (!job->ended)
+        return;
+    struct write *write = CONTAINER_OF(job, struct write, job);
+    struct server *server = write->server;
+    struct tier *tier = &server->tier;
+    struct extent *extent = job->extent;
+    int status = job->status;
+    if (status == 0 && !journal_move(&server->store->journal, extent, extent->offset_bytes, true))
+        status = JOURNAL_REFUSED;
+    tier->writing_bytes -= extent->size_bytes;
+    tier->leaving_bytes -= extent->leaving ? extent->size_bytes : 0;
+    /* One that was used meanwhile stays. */
+    bool unused = extent->leaving && extent->pins == 0 && extent->queue == QUEUE_NONE;
+    extent->leaving = false;
+    if (status == 0) {
+        extent->copy->complete = true;
+        tier->write_status = 0;
+        if (unused)
+            evict_clean(server, extent);
+    } else {
+        extent_discard_copy(&server->arena, extent);
+        if (unused)
+            extent_enqueue(&server->arena, extent, QUEUE_PASSED_OVER);
+        if (status != -ECANCELED) {
+            note_failure(server, status);
+            server->keeper.write_status = status;
+        }
+    }
+    extent_release(&server->arena, extent);
+    free(write);
+}
+
+int tier_write(struct server *server, struct extent *extent) {
+    struct tier *tier = &server->tier;
+    if (extent->size_bytes > spill_free_bytes(&tier->spill))
+        return -EDQUOT;
+    struct write *write = malloc(sizeof *write);
+    extent->copy = write ? disk_copy_create(extent->size_bytes) : NULL;
+    if (!extent->copy) {
+        free(write);
+        return -ENOMEM;
+    }
+    *write = (struct write){{.extent = extent,
+                             .memory = server->arena.base + extent->offset_bytes,
+                             .end_bytes = extent->size_bytes,
+                             .advanced = write_advanced},
+                            server};
+    extent_retain(extent);
+    tier->writing_bytes += extent->size_bytes;
+    spill_write(&tier->spill, &write->job);
+    return 0;
+}
+
+static bool can_leave(const struct server *server, const struct extent *extent) {
+    const struct tier *tier = &server->tier;
+    if (extent_is_on_disk(extent) && tier->write_status != JOURNAL_REFUSED)
+        return true;
+    return server->poller.now_ns >= tier->retry_ns &&
+           (extent->copy || extent->size_bytes <= spill_free_bytes(&tier->spill));
+}
+
+static void evict(struct server *server, struct extent *extent) {
+    struct arena *arena = &server->arena;
+    /* A pinned one queues again when it is let go. */
+    extent_enqueue(arena, extent, QUEUE_NONE);
+    if (extent->pins > 0 || extent->leaving || !extent_is_resident(extent))
+        return;
+    if (!can_leave(server, extent)) {
+        extent_enqueue(arena, extent, QUEUE_PASSED_OVER);
+    } else if (extent_is_on_disk(extent)) {
+        evict_clean(server, extent);
+    } else if (extent->copy || tier_write(server, extent) == 0) {
+        extent->leaving = true;
+        server->tier.leaving_bytes += extent->size_bytes;
+    } else {
+        note_failure(server, -ENOMEM);
+        extent_enqueue(arena, extent, QUEUE_PASSED_OVER);
+    }
+}
+
+static struct extent *next_victim(struct server *server) {
+    struct extent *passed_over = TAILQ_FIRST(&server->arena.queues[QUEUE_PASSED_OVER]);
+    if (passed_over && can_leave(server, passed_over))
+        return passed_over;
+    return catalog_next_superseded(&server->catalog)
+               ?: TAILQ_FIRST(&server->arena.queues[QUEUE_BY_USE]);
+}
+
+static bool needs_eviction(struct server *server) {
+    struct tier *tier = &server->tier;
+    const struct allocator *allocator = &server->arena.allocator;
+    uint64_t soon_free_bytes = allocator->free_bytes + tier->leaving_bytes;
+    tier->draining =
+        soon_free_bytes < (tier->draining ? tier->drain_until_bytes : tier->drain_below_bytes);
+    if (tier->leaving_bytes >= MOST_LEAVING_BYTES)
+        return false;
+    return tier->draining || (tier->leaving_bytes < tier->wanted_bytes &&
+                              allocator_largest(allocator) < tier->wanted_bytes);
+}
+
+/* True if it found anything to look at. */
+static bool evict_some(struct server *server) {
+    int seen = 0;
+    for (struct extent *extent;
+         seen < STEP_ITEMS && needs_eviction(server) && (extent = next_victim(server)); seen++)
+        evict(server, extent);
+    return seen > 0;
+}
+
+int tier_await_room(struct op *op, uint64_t size_bytes) {
+    struct tier *tier = &op->server->tier;
+    /* Each request finds out for itself whether the disk has recovered. */
+    if (op->starved_since_ns == 0 && !spill_is_writing(&tier->spill))
+        tier->retry_ns = 0;
+    op->wanted_bytes = size_bytes;
+    op->starved = false;
+    tier->wanted_bytes = MAX(tier->wanted_bytes, size_bytes);
+    tier->offered_bytes = UINT64_MAX;
+    return op_wait_in(op, &tier->awaiting_room);
+}
+
+/* Wakes those that fit, in their order. True if there were any. */
+static bool offer_room(struct server *server) {
+    struct tier *tier = &server->tier;
+    uint64_t free_bytes = server->arena.allocator.free_bytes;
+    if (free_bytes == tier->offered_bytes)
+        return false;
+    tier->offered_bytes = free_bytes;
+    tier->wanted_bytes = 0;
+    uint64_t largest_bytes = allocator_largest(&server->arena.allocator);
+    for (struct op *op = TAILQ_FIRST(&tier->awaiting_room), *next; op; op = next) {
+        next = TAILQ_NEXT(op, list_link);
+        if (op->wanted_bytes > MIN(largest_bytes, free_bytes)) {
+            tier->wanted_bytes = MAX(tier->wanted_bytes, op->wanted_bytes);
+            continue;
+        }
+        free_bytes -= op->wanted_bytes;
+        op->starved_since_ns = 0;
+        op_wake(op);
+    }
+    return free_bytes != tier->offered_bytes;
+}
+
+static bool starve_waiters(struct server *server) {
+    struct tier *tier = &server->tier;
+    int64_t now_ns = server->poller.now_ns;
+    if (spill_is_writing(&tier->spill) || keeper_is_freeing(&server->keeper) ||
+        now_ns < tier->starve_ns)
+        return false;
+    tier->starve_ns = now_ns + STARVE_INTERVAL_NS;
+    for (struct op *op; (op = TAILQ_FIRST(&tier->awaiting_room));) {
+        op->starved = true;
+        op->starved_since_ns = op->starved_since_ns ?: now_ns;
+        op_wake(op);
+    }
+    return true;
+}
+
+static bool serve_waiters(struct server *server) {
+    struct tier *tier = &server->tier;
+    int64_t now_ns = server->poller.now_ns;
+    /* Nothing tells us when a client has finished with a loan. */
+    if (now_ns >= tier->collect_ns) {
+        tier->collect_ns = now_ns + COLLECT_INTERVAL_NS;
+        sessions_collect(server);
+    }
+    poller_wake_by(&server->poller, now_ns + STARVE_INTERVAL_NS / 2);
+    return offer_room(server) || evict_some(server) || starve_waiters(server);
+}
+
+bool tier_turn(struct server *server) {
+    struct tier *tier = &server->tier;
+    bool worked = keeper_turn(server);
+    if (unlikely(!tier->reserve))
+        take_reserve(server);
+    /* What is about to be freed may be room enough. */
+    if (catalog_needs_sweep(&server->catalog)) {
+        worked = true;
+    } else if (!TAILQ_EMPTY(&tier->awaiting_room)) {
+        worked |= serve_waiters(server);
+    } else {
+        tier->wanted_bytes = 0;
+        worked |= evict_some(server);
+    }
+    worked |= spill_turn(&tier->spill, server->poller.now_ns);
+    poller_wake_by(&server->poller, spill_alarm_ns(&tier->spill));
+    if (unlikely(tier->retry_ns > server->poller.now_ns))
+        poller_wake_by(&server->poller, tier->retry_ns);
+    return worked;
+}
