@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from daemon_process import Daemon, Mounts
+from spill_support import Store
 from system_support import Peer, descriptors, usage, wait_until
 
 import tarena
@@ -91,17 +92,44 @@ def shm_folder():
         yield Path(path)
 
 
+def destroy(socket, flags):
+    command = Daemon(socket, [*flags, "--destroy"])
+    try:
+        command.expect_success()
+    finally:
+        command.discard()
+
+
 @pytest.fixture
 def tarenad(folder, shm_folder):
-    """Starts a Daemon with these flags. One that still runs afterwards has to stop cleanly."""
-    with contextlib.ExitStack() as daemons:
+    """Starts a Daemon with these flags. One that still runs afterwards has to stop cleanly.
 
-        def start(*flags, socket=folder / "sock", mounts=None):
-            daemon = Daemon(socket, flags, mounts.prefix if mounts else [])
-            daemons.callback(daemon.discard)
-            return daemon
+    What outlives the daemons is then destroyed, unless it ends with their mount namespace.
+    """
+    survivors = {}
 
-        yield start
+    def start(*flags, socket=folder / "sock", mounts=None, **options):
+        daemon = Daemon(socket, flags, mounts.prefix if mounts else [], **options)
+        daemons.callback(daemon.discard)
+        if daemon.serving and not mounts and "--ephemeral" not in flags:
+            survivors[socket] = flags
+        return daemon
+
+    try:
+        with contextlib.ExitStack() as daemons:
+            yield start
+    finally:
+        for socket, flags in survivors.items():
+            destroy(socket, flags)
+
+
+@pytest.fixture
+def store(request, folder, shm_folder):
+    """A Store that has not been started. Afterwards it has to give back every byte."""
+    with contextlib.closing(Store(folder, shm_folder)) as store:
+        yield store
+        if getattr(request.node, "passed", False) and store.daemon and store.daemon.running:
+            store.assert_nothing_leaked()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """tarenad started from a command line, for what tarena.serve() does not offer."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -14,24 +15,47 @@ from tarena._programs import path_of
 
 
 class Daemon:
-    """Starts tarenad, and returns once it serves or has ended."""
+    """Starts tarenad, and returns once it serves or has ended, unless `wait` is False.
 
-    def __init__(self, socket, flags, prefix):
+    `confine` runs in the new process before it becomes tarenad.
+    """
+
+    def __init__(self, socket, flags, prefix=(), *, confine=None, wait=True):
         self.socket = str(socket)
+        self.serving = False
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         ready, theirs = os.pipe()
+        self._ready = open(ready, "rb", buffering=0)  # noqa: SIM115
         command = [*prefix, path_of("tarenad"), "--socket", socket, "--arena", "16MiB"]
         command += ["--exit-with-parent", "--ready-fd", theirs, *flags]
         self._process = subprocess.Popen(
-            list(map(str, command)), stdout=self._log, stderr=self._log, pass_fds=[theirs]
+            list(map(str, command)),
+            stdout=self._log,
+            stderr=self._log,
+            pass_fds=[theirs],
+            preexec_fn=confine,
         )
         self.pid = self._process.pid
         os.close(theirs)
-        with open(ready, "rb", buffering=0) as pipe:
-            poller = select.poll()
-            poller.register(pipe, select.POLLIN)
-            assert poller.poll(HANG_GUARD_S * 1000), "tarenad hangs at start-up"
-            self.serving = pipe.read(16) == b"ready\n"
+        if wait:
+            assert self.await_start(), "tarenad hangs at start-up"
+
+    def await_start(self, timeout_s=HANG_GUARD_S):
+        """Whether it came to serve, or ended, in that time."""
+        poller = select.poll()
+        poller.register(self._ready, select.POLLIN)
+        if not poller.poll(timeout_s * 1000):
+            return False
+        with self._ready:
+            self.serving = self._ready.read(16) == b"ready\n"
+        return True
+
+    @property
+    def running(self):
+        return self._process.poll() is None
+
+    def warnings(self):
+        return re.findall("tarenad: warning: (.*)", self.log())
 
     def log(self):
         self._log.seek(0)
@@ -53,15 +77,20 @@ class Daemon:
         for phrase in phrases:
             assert str(phrase) in line
 
+    def expect_success(self):
+        """Of a command that does not serve, such as --destroy."""
+        assert not self.serving, self.log()
+        assert self._process.wait(HANG_GUARD_S) == 0, self.log()
+
     def stop(self, how=signal.SIGTERM):
         self._process.send_signal(how)
         status = self._process.wait(HANG_GUARD_S)
         assert status == (-how if how == signal.SIGKILL else 0), self.log()
 
     def discard(self):
-        with self._log:
+        with self._log, self._ready:
             try:
-                if self._process.poll() is None:
+                if self.running:
                     self.stop()
             finally:
                 self._process.kill()

@@ -36,13 +36,10 @@ def assert_backing(daemon, backing, page_bytes=None):
         assert (arena["backing"], arena["page_bytes"]) == (backing, page_bytes)
         client.put("w", WEIGHT)
         assert np.array_equal(client.view("w"), WEIGHT)
+        client.delete("w")
     smaps = Path(f"/proc/{daemon.pid}/smaps").read_text()
     page_kib = re.search(r"tarena\.arena.*?KernelPageSize: +(\d+)", smaps, re.S)[1]
     assert int(page_kib) * 1024 == page_bytes
-
-
-def warnings_of(daemon):
-    return re.findall("tarenad: warning: (.*)", daemon.log())
 
 
 @pytest.mark.parametrize("given", [False, True], ids=["found", "given"])
@@ -50,7 +47,7 @@ def test_a_named_arena_on_hugetlbfs(tarenad, mounts, hugetlbfs, huge_page_bytes,
     flags = ["--arena-dir", hugetlbfs] if given else []
     daemon = tarenad(*flags, "--arena", ARENA_BYTES - 4096, mounts=mounts)
     assert_backing(daemon, "hugetlbfs", huge_page_bytes)
-    assert warnings_of(daemon) == []
+    assert daemon.warnings() == []
     assert mounts.files(hugetlbfs)[-1].stat().st_blocks * 512 == ARENA_BYTES
     daemon.stop()
     assert mounts.files(hugetlbfs) == mounts.files("/dev/shm") == []
@@ -65,7 +62,7 @@ def test_an_ephemeral_arena_needs_no_mount(tarenad, mounts, huge_page_bytes):
 def test_huge_pages_off(tarenad, mounts, hugetlbfs):
     daemon = tarenad("--huge-pages", "off", mounts=mounts)
     assert_backing(daemon, "tmpfs")
-    assert warnings_of(daemon) == mounts.files(hugetlbfs) == []
+    assert daemon.warnings() == mounts.files(hugetlbfs) == []
 
 
 def test_daemons_with_sockets_of_their_own_get_arenas_of_their_own(tarenad, mounts, folder):
@@ -79,7 +76,7 @@ def test_daemons_with_sockets_of_their_own_get_arenas_of_their_own(tarenad, moun
 def test_without_a_mount_it_falls_back_and_its_advice_works(tarenad, mounts, huge_page_bytes):
     daemon = tarenad(mounts=mounts)
     assert_backing(daemon, "tmpfs")
-    (warning,) = warnings_of(daemon)
+    (warning,) = daemon.warnings()
     assert "the arena is on tmpfs" in warning
     daemon.stop()
     assert mounts.files("/dev/shm") == []
@@ -101,7 +98,7 @@ def test_without_enough_pages_it_falls_back_and_says_how_many(tarenad, mounts, h
 
     daemon = tarenad(mounts=mounts)
     assert_backing(daemon, "tmpfs")
-    (warning,) = warnings_of(daemon)
+    (warning,) = daemon.warnings()
     pages = ARENA_BYTES // meminfo("Hugepagesize")
     assert f"{pages} huge pages are needed and 0 are free" in warning
     assert f"run `sysctl vm.nr_hugepages={100 + pages}`" in warning
@@ -116,6 +113,21 @@ def test_the_next_daemon_clears_away_a_killed_ones_arena(tarenad, mounts, hugetl
     daemon = tarenad("--huge-pages", second, mounts=mounts)
     assert daemon.serving, daemon.log()
     daemon.stop()
+    assert mounts.files(hugetlbfs) == mounts.files("/dev/shm") == []
+
+
+@pytest.mark.parametrize("first", ["on", "off"])
+def test_a_surviving_arena_is_found_on_either_kind_of_memory(tarenad, mounts, hugetlbfs, first):
+    daemon = tarenad("--huge-pages", first, mounts=mounts)
+    with daemon.connect() as client:
+        client.put("w", WEIGHT)
+    daemon.stop(signal.SIGKILL)
+    daemon = tarenad(mounts=mounts)
+    with daemon.connect() as client:
+        assert client.stats()["arena"]["backing"] == {"on": "hugetlbfs", "off": "tmpfs"}[first]
+        assert np.array_equal(client.view("w"), WEIGHT)
+    daemon.stop()
+    tarenad("--destroy", mounts=mounts).expect_success()
     assert mounts.files(hugetlbfs) == mounts.files("/dev/shm") == []
 
 

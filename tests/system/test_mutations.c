@@ -132,7 +132,15 @@ static void build(struct raw_client *raw, enum request_type type, const struct h
     case REQUEST_ABORT:
         raw_add_text(raw, "a reason");
         break;
+    case REQUEST_PREFETCH:
+        raw_begin(raw, type, handles->hold, one_in(seed, 4) ? 0 : 1);
+        if (((struct request_header *)raw->request.data)->count > 0) {
+            add_pick(raw, 0);
+            RAW_ADD_WORDS(raw, 1, 0, TARENA_SLICE_INDEX, 3, TARENA_OPEN, -1);
+        }
+        break;
     case REQUEST_DELETE:
+    case REQUEST_PERSIST:
         RAW_ADD_WORDS(raw, 0);
         raw_add_text(raw, "f");
         break;

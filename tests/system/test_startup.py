@@ -16,16 +16,19 @@ def assert_serves(daemon):
         client.put("w", WEIGHT)
         assert np.array_equal(client.get("w"), WEIGHT)
         assert client.stats()["pid"] == daemon.pid
+        client.delete("w")
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "SIGINT"])
-def test_it_says_one_line_and_removes_what_it_created(tarenad, folder, shm_folder, how):
+def test_it_says_one_line_and_if_empty_leaves_nothing(tarenad, folder, shm_folder, how):
     flags = ["--arena-dir", shm_folder / "a/b", "--huge-pages", "off"]
+    flags += ["--state-dir", shm_folder / "e/f"]
     daemon = tarenad(*flags, socket=folder / "c/d/sock")
     with daemon.connect() as client:
         client.put("w", WEIGHT)
         with client.read("w"):
             assert (shm_folder / "a/b/tarena.arena").stat().st_blocks * 512 == 16 * MIB
+            client.delete("w")
             daemon.stop(how)
     assert re.fullmatch(rf"tarenad: serving 16 MiB on {daemon.socket}, .*\n", daemon.log())
     assert [*folder.iterdir(), *shm_folder.iterdir()] == []
@@ -80,7 +83,7 @@ def test_a_second_daemon_on_the_same_arena(tarenad, folder, shm_folder):
     assert_serves(first)
 
 
-def test_a_stale_socket_and_arena_are_replaced(tarenad, folder, shm_folder):
+def test_a_stale_socket_and_an_empty_arena_are_replaced(tarenad, folder, shm_folder):
     tarenad("--arena-dir", shm_folder).stop(signal.SIGKILL)
     assert (folder / "sock").is_socket()
     assert (shm_folder / "tarena.arena").exists()
@@ -140,9 +143,24 @@ def test_a_socket_path_that_cannot_be_used(tarenad, folder):
         ("--readers=", 'no group ""'),
         ("--max-clients 0", "not a number from 1"),
         ("--ready-fd 987", "not an open descriptor"),
+        ("--state-dir", "--state-dir takes DIR"),
+        ("--spill-dir", "--spill-dir takes DIR"),
+        ("--spill-dir=", "--spill-dir"),
+        ("--spill-size 1GiB", "--spill-dir"),
+        ("--spill-dir {d} --spill-size lots", '"lots"'),
+        ("--spill-dir {d} --spill-size 1023KiB", "--spill-size"),
+        ("--spill-dir {d} --spill-dir {d}2 --spill-size 1536KiB", "--spill-size"),
+        ("--spill-dir {d} --spill-watermarks 50", '"50"'),
+        ("--spill-dir {d} --spill-watermarks 90,75", '"90,75"'),
+        ("--spill-dir {d} --spill-watermarks 50,101", '"50,101"'),
+        ("--spill-dir {d} --spill-watermarks -1,50", '"-1,50"'),
+        ("--spill-dir {d} --spill-watermarks 10,20,30", '"10,20,30"'),
+        ("--spill-dir {d} --spill-io fast", '"fast"'),
+        ("--destroy=all", "--destroy takes no value"),
     ],
 )
 def test_a_bad_option_is_misuse(tarenad, folder, flags, cause):
+    flags = flags.format(d=folder / "spill")
     tarenad("--ephemeral", *flags.split()).expect_failure(cause, "--help", status=2)
     assert list(folder.iterdir()) == []
 
