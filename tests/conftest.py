@@ -6,6 +6,7 @@ $TARENA_BUILD_DIR names the build to test. Without it, the installed package is 
 import gc
 import os
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -19,6 +20,8 @@ if build_dir := os.environ.get("TARENA_BUILD_DIR"):
     sys.path.insert(0, staged)
     # For the processes that tests start.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [staged, os.getenv("PYTHONPATH")]))
+
+from service import Service
 
 import tarena
 
@@ -90,3 +93,18 @@ def server(make_server):
 def client(server):
     with tarena.connect(server.socket) as client:
         yield client
+
+
+@pytest.fixture
+def service():
+    """A running daemon with 16 MiB and a spill folder, which can persist and be restarted."""
+    with (
+        tempfile.TemporaryDirectory(prefix="tarena-test-", dir="/tmp") as folder,
+        tempfile.TemporaryDirectory(prefix="tarena-test-", dir="/dev/shm") as memory,
+    ):
+        service = Service(Path(folder), Path(memory))
+        try:
+            service.start()
+            yield service
+        finally:
+            service.close()

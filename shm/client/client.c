@@ -119,7 +119,7 @@ static int await_daemon(const struct link *old, struct link **out) {
     }
 }
 
-static int replace_link(tarena_client *client, struct link *old) {
+__attribute__((noinline)) static int replace_link(tarena_client *client, struct link *old) {
     struct link *link;
     int status = await_daemon(old, &link);
     if (status < 0)

@@ -68,12 +68,16 @@ static void return_queue(tarena_queue *queue) {
     atomic_store_explicit(&queue->in_use, false, memory_order_release);
 }
 
-/* Before sending, so that what a dead daemon never saw is known not to have happened. */
-static int check_daemon(struct link *link) {
+__attribute__((noinline)) static int check_daemon_slowly(struct link *link) {
     int status = link_check(link) ?: link_confirm(link);
-    if (unlikely(status == -ECONNRESET))
+    if (status == -ECONNRESET)
         error_append(last_error(), "; this handle ended with the connection, so open a new one");
     return status;
+}
+
+/* Before sending, so that what a dead daemon never saw is known not to have happened. */
+static inline int check_daemon(struct link *link) {
+    return likely(link->broken == 0 && link_surely_alive(link)) ? 0 : check_daemon_slowly(link);
 }
 
 static int begin(struct link *link, bool stoppable, struct request **request) {

@@ -33,7 +33,8 @@ def test_help_fits_a_terminal_and_the_manual_has_its_flags(command):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_example_runs(cli, client, command):
+def test_every_example_runs(service, command):
+    cli, client = Cli(service.socket), service.connect()
     save_file({"w": noise(4)}, "model.safetensors")
     save_sharded("checkpoint-500")
     examples = re.findall(r"^  tarena ([^|\n]+)", cli.text(command, "--help"), re.MULTILINE)
