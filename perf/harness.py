@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import tarena
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
+SPARE_BYTES = 16 * MIB  # what daemon() adds to the arena that is asked for
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 CLIENT_CORE = ALL_CORES[0]
@@ -28,6 +30,7 @@ class Scale:
     """A quick run divides the sizes and takes two rounds: it checks results and proves nothing."""
 
     quick: bool
+    spill_dir: Path
 
     @property
     def divisor(self) -> int:
@@ -138,7 +141,7 @@ def daemon(arena_bytes: int, **options: Any) -> Iterator[tarena.Server]:
     options.setdefault("cores", [POLLER_CORE])
     with warnings.catch_warnings():
         warnings.simplefilter("always", tarena.DaemonWarning)
-        server = tarena.serve(arena=arena_bytes + 16 * MIB, **options)
+        server = tarena.serve(arena=arena_bytes + SPARE_BYTES, **options)
     with server:
         yield server
 

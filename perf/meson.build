@@ -3,3 +3,9 @@ executable(
   files('native/harness.c', 'native/latency.c', 'native/main.c', 'native/scaling.c'),
   dependencies: [tarena_dep, shm_dep],
 )
+
+executable(
+  'during_spill',
+  files('native/during_spill.c', 'native/echo.c', 'native/harness.c', 'native/sampler.c'),
+  dependencies: [tarena_dep, shm_dep, dependency('liburing')],
+)

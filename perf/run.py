@@ -8,6 +8,8 @@ from pathlib import Path
 from harness import ALL_CORES, Benchmark, Result, Scale
 
 MODULES = ["bandwidth", "small_requests", "footprint", "state_dicts", "peers", "buckets"]
+MODULES += ["spill_rates", "spill_latency", "restart"]
+BUILD_ROOT = Path(__file__).resolve().parent.parent / "build"
 
 
 def all_benchmarks() -> dict[str, Benchmark]:
@@ -44,9 +46,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
     parser.add_argument("--quick", action="store_true", help="only check results, on small sizes")
+    parser.add_argument(
+        "--spill-dir",
+        type=Path,
+        default=BUILD_ROOT,
+        metavar="DIR",
+        help="a folder on the drive to measure, with 4 GiB free (default: build/)",
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in benchmarks]:
         parser.error(f"no benchmark is called {unknown[0]}; there are {', '.join(benchmarks)}")
+    if not arguments.spill_dir.is_dir():
+        parser.error(f"{arguments.spill_dir} is not a folder")
     if len(ALL_CORES) < 2:
         parser.error("the benchmarks need two cores")
 
@@ -56,7 +67,7 @@ def main() -> int:
     print("\n| Work | tarena | Reference | Ratio: median (range) | Target |\n|---|---|---|---|---|")
     missed = 0
     for name in arguments.names or benchmarks:
-        for result in benchmarks[name](Scale(arguments.quick)):
+        for result in benchmarks[name](Scale(arguments.quick, arguments.spill_dir.resolve())):
             print(table_row(result, judged=not arguments.quick), flush=True)
             missed += not (arguments.quick or result.met)
     return 1 if missed else 0
