@@ -94,7 +94,8 @@ static int report_outcome(struct op *op, struct draft *draft) {
         return op_wait_in(op, &draft->waiters);
     if (draft->state == DRAFT_FAILED)
         return draft_report_failure(draft, op_error(op));
-    int status = draft->persist ? await_persistence(op, draft) : 0;
+    int status =
+        draft->persist && draft->state == DRAFT_PUBLISHED ? await_persistence(op, draft) : 0;
     if (status != 0)
         return status;
     bytes_append(op_reply(op), &draft->number, sizeof draft->number);
