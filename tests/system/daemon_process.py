@@ -46,8 +46,7 @@ class Daemon:
         poller.register(self._ready, select.POLLIN)
         if not poller.poll(timeout_s * 1000):
             return False
-        with self._ready:
-            self.serving = self._ready.read(16) == b"ready\n"
+        self.serving = self._ready.read(16) == b"ready\n"
         return True
 
     @property
