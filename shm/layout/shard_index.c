@@ -28,6 +28,7 @@ struct builder {
     struct bytes cells;
     struct bytes members; /* a stack of lists: the boxes that meet each region on the path */
     int64_t *edges;
+    int64_t *elements; /* of each box */
     int64_t work_left; /* bounds the time that the poller can spend here */
 };
 
@@ -61,7 +62,7 @@ static int64_t median(int64_t *values, int64_t count) {
 }
 
 /* Splits at a median edge, in the dimension where that cuts through the fewest boxes. Some edge is
- * inside the region, since the members meet it and none contains it. */
+ * inside the region, since the members meet it and not all contain it. */
 static struct node choose_split(struct builder *builder, size_t first, size_t end) {
     struct node best = {0};
     size_t fewest_cut = SIZE_MAX;
@@ -101,6 +102,16 @@ static int add_leaf(struct builder *builder, uint32_t box) {
     return builder->nodes.failed || builder->cells.failed ? -ENOMEM : 0;
 }
 
+/* Stored versions rely on this rule: it gives the same bytes however the tree is cut, and whether
+ * or not the boxes that lose everywhere are left out. */
+static uint32_t winner(const struct builder *builder, size_t first, size_t end) {
+    uint32_t best = member(builder, first);
+    for (size_t at = first + 1; at < end; at++)
+        if (builder->elements[member(builder, at)] > builder->elements[best])
+            best = member(builder, at);
+    return best;
+}
+
 /* Covers builder->region with the members from `first` to the top of the stack. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than SHARD_INDEX_DEPTH
 static int cover(struct builder *builder, size_t first) {
@@ -110,9 +121,9 @@ static int cover(struct builder *builder, size_t first) {
     builder->work_left -= (int64_t)(end - first);
     if (builder->work_left < 0)
         return -E2BIG;
-    for (size_t at = first; at < end; at++)
-        if (box_contains(builder->ndim, builder->boxes[member(builder, at)], builder->region))
-            return add_leaf(builder, member(builder, at));
+    uint32_t best = winner(builder, first, end);
+    if (box_contains(builder->ndim, builder->boxes[best], builder->region))
+        return add_leaf(builder, best);
 
     struct node node = choose_split(builder, first, end);
     size_t self = builder->nodes.size / sizeof node;
@@ -158,15 +169,19 @@ int shard_index_build(struct shard_index **index, int ndim, const int64_t *shape
         .ndim = ndim,
         .boxes = boxes,
         .used = used,
-        .edges = malloc((2 * (size_t)count + 1) * sizeof(int64_t)),
+        .edges = malloc((3 * (size_t)count + 1) * sizeof(int64_t)),
         .work_left = 128 * (int64_t)count + 4000000,
     };
+    if (!builder.edges)
+        return -ENOMEM;
+    builder.elements = builder.edges + 2 * (size_t)count;
     box_of_shape(ndim, shape, builder.region);
     for (uint32_t box = 0; box < count; box++) {
         used[box] = false;
+        builder.elements[box] = box_elements(ndim, boxes[box]);
         bytes_append(&builder.members, &box, sizeof box);
     }
-    int status = builder.edges && !builder.members.failed ? cover(&builder, 0) : -ENOMEM;
+    int status = builder.members.failed ? -ENOMEM : cover(&builder, 0);
     if (status == -ENODATA)
         memcpy(hole, builder.region, sizeof *hole * (size_t)ndim);
     if (status == 0)

@@ -1,5 +1,6 @@
 /* A k-d tree that cuts a tensor into disjoint cells, each inside one shard. Building it finds any
- * hole and settles overlaps; searching it visits only the cells near a region. */
+ * hole; searching it visits only the cells near a region. Where shards overlap, an element is that
+ * of the one with the most elements, and of those the first. */
 #pragma once
 
 #include <stdbool.h>

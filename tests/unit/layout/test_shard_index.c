@@ -103,6 +103,40 @@ TEST(of_equal_replicas_the_first_is_used) {
     free(index);
 }
 
+static int64_t largest_box_with(int ndim, int count, const int64_t *element) {
+    int64_t best = -1;
+    for (int box = 0; box < count; box++)
+        if (box_has(ndim, boxes[box], element) &&
+            (best < 0 || box_elements(ndim, boxes[box]) > box_elements(ndim, boxes[best])))
+            best = box;
+    return best;
+}
+
+/* A restart builds the index again, from the used boxes alone. */
+TEST(an_element_is_from_the_first_of_the_largest_boxes_that_have_it) {
+    for (uint64_t round = 0; round < 500; round++) {
+        uint64_t seed = round;
+        int64_t shape[TARENA_MAX_DIMS];
+        struct sharding sharding;
+        struct shard_index *index;
+        int ndim = random_shape(&seed, MOST_ELEMENTS, shape);
+        random_sharding(&seed, ndim, shape, &sharding);
+        memcpy(boxes, sharding.boxes, sizeof sharding.boxes);
+        assert_int_equal(build(&index, ndim, shape, sharding.count), 0);
+        for (int64_t i = 0; i < shape_elements(ndim, shape); i++) {
+            int64_t element[TARENA_MAX_DIMS];
+            struct shard_search search;
+            unravel(i, ndim, shape, element);
+            for (int dim = 0; dim < ndim; dim++)
+                search.region[dim] = (struct span){element[dim], 1};
+            shard_search_start(&search, index);
+            assert_int_equal(number_of(shard_search_next(&search)),
+                             largest_box_with(ndim, sharding.count, element));
+        }
+        free(index);
+    }
+}
+
 static void check_grid(int ndim, int64_t side, int64_t overlap) {
     int64_t grid[TARENA_MAX_DIMS];
     int64_t shape[TARENA_MAX_DIMS];
@@ -156,6 +190,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cells_are_disjoint_and_cover_the_tensor_or_the_hole_is_real),
         cmocka_unit_test(of_equal_replicas_the_first_is_used),
+        cmocka_unit_test(an_element_is_from_the_first_of_the_largest_boxes_that_have_it),
         cmocka_unit_test(the_most_shards_are_each_found_alone),
         cmocka_unit_test(also_when_each_overlaps_its_neighbours),
         cmocka_unit_test(shards_that_cross_everywhere_are_refused),
