@@ -14,12 +14,13 @@
 /* Records follow it. */
 struct log_header {
     struct file_mark mark;
-    uint32_t reserved;
-    uint64_t end;   /* see log_end(); stored after the records that it takes in */
-    uint64_t spill; /* a journal: the spill files' owner, or 0. A version file: their store */
+    uint32_t reserved; /* written as 0, and not read */
+    uint64_t end;      /* see log_end(); stored after the records that it takes in */
+    uint64_t spill;    /* a journal: the spill files' owner, or 0. A version file: their store */
 };
 static_assert(sizeof(struct log_header) == 32, "layout");
 
+/* A number keeps its layout and meaning for ever. Anything new gets a new one. */
 enum stored_type {
     STORED_ORIGIN = 1,  /* stored_origin, text arena path. A journal's first record */
     STORED_EXTENT = 2,  /* stored_extent, stored_run[run_count], and with runs a u32 a block */
@@ -80,7 +81,7 @@ struct stored_tensor {
 };
 static_assert(sizeof(struct stored_tensor) == 16, "layout");
 
-/* A shard: this, {i64 offset, length}[ndim]. Where shards overlap, the earlier one counts. */
+/* A shard: this, {i64 offset, length}[ndim]. shard_index.h says which counts where some overlap. */
 struct stored_shard {
     uint64_t extent_id;
     uint64_t offset_bytes;

@@ -10,6 +10,13 @@ struct known_version {
 
 #define damaged(error, what) error_set(error, EBADMSG, what)
 
+/* The checksum held, so a later release wrote this. Calling it damage would give its bytes up. */
+#define unknown(error, what, number) error_set(error, EPROTONOSUPPORT, what " %u", number)
+
+static_assert(BLOCK_ALIGN_BYTES == 64 && LARGE_BLOCK_BYTES == 65536 && LARGE_ALIGN_BYTES == 4096 &&
+                  CHECKED_BLOCK_BYTES == 16384 && SPILL_UNIT_BYTES == 65536 && ENTRY_BLOB == 1,
+              "files of format 1 depend on these");
+
 static uint64_t hash_number(uint64_t number) {
     return number * UINT64_C(0x9e3779b97f4a7c15) >> 32;
 }
@@ -130,6 +137,8 @@ static int take_begin(struct replay *replay, struct cursor *body, struct error *
     record.begin.step = stored.step;
     record.begin.has_step = stored.flags & TARENA_HAS_STEP;
     record.begin.world = stored.world;
+    if (stored.flags & ~TARENA_HAS_STEP)
+        return unknown(error, "a version with the flags", stored.flags);
     if (stored.version == 0 || stored.version > INT64_MAX || replay_find(replay, stored.version) ||
         (replay->only_version != 0 && stored.version != replay->only_version))
         return damaged(error, "a version's number is impossible");
@@ -176,7 +185,11 @@ static int take_tensor(struct replay *replay, struct cursor *body, struct error 
     struct stored_tensor stored;
     cursor_read(body, &stored, sizeof stored);
     struct version *version = find_pending(replay, stored.version);
-    if (!version || stored.kind >= ENTRY_KINDS || stored.ndim > TARENA_MAX_DIMS ||
+    if (stored.kind >= ENTRY_KINDS)
+        return unknown(error, "an entry of kind", stored.kind);
+    if (stored.dtype > DTYPE_LAST)
+        return unknown(error, "a tensor of dtype", stored.dtype);
+    if (!version || stored.ndim > TARENA_MAX_DIMS ||
         (stored.kind == ENTRY_BLOB && (stored.dtype != TARENA_UINT8 || stored.ndim != 1)))
         return damaged(error, "a tensor is impossible, or has no version");
     version->journal_bytes += replay->unclaimed_bytes;
@@ -264,8 +277,10 @@ static int take_record(struct replay *replay, struct cursor *records, struct err
     case STORED_DROP:
         status = take_drop(replay, &body, error);
         break;
+    case 0:
+        return damaged(error, "a record is cut short, or its checksum is wrong");
     default:
-        return damaged(error, "a record's checksum or type is wrong");
+        return unknown(error, "a record of type", type);
     }
     return status == 0 && (body.failed || cursor_left(&body) > 0)
                ? damaged(error, "a record has the wrong length")
@@ -279,6 +294,11 @@ int replay_records(struct replay *replay, struct cursor records, const char *pat
         int status = take_record(replay, &records, error);
         if (status == -ENOMEM)
             return status;
+        if (status == -EPROTONOSUPPORT) {
+            error_prefix(error, "%s is from a newer release: at byte %zu it has ", path, at);
+            error_append(error, ", unknown to tarenad " TARENA_RELEASE "; upgrade tarenad");
+            return status;
+        }
         if (status < 0) {
             error_prefix(error, "%s is damaged at byte %zu: ", path, at);
             return -EBADMSG;

@@ -18,7 +18,7 @@ struct replay {
     uint64_t unclaimed_bytes; /* of records that no version's journal_bytes counts yet */
 };
 
-/* -EBADMSG if they are damaged. */
+/* -EBADMSG if they are damaged, and -EPROTONOSUPPORT if only a later release knows one. */
 int replay_records(struct replay *replay, struct cursor records, const char *path,
                    struct error *error);
 
