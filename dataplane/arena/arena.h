@@ -78,6 +78,14 @@ static inline bool extent_is_on_disk(const struct extent *extent) {
     return extent->copy && extent->copy->complete;
 }
 
+/* Its size, unless it is NULL or has been counted under this mark. */
+static inline uint64_t extent_count_once(struct extent *extent, uint32_t mark) {
+    if (!extent || extent->mark == mark)
+        return 0;
+    extent->mark = mark;
+    return extent->size_bytes;
+}
+
 static inline void extent_retain(struct extent *extent) {
     extent->references++;
 }

@@ -299,6 +299,8 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
         if (!value != !setting->value_name)
             return error_set(error, EINVAL, "--%s takes %s", setting->name,
                              setting->value_name ?: "no value");
+        if (value && !*value && strcmp(setting->value_name, "DIR") == 0)
+            return error_set(error, EINVAL, "--%s: the folder's path is empty", setting->name);
         int status = setting->set(config, value, error);
         if (status < 0) {
             error_prefix(error, "--%s: ", setting->name);

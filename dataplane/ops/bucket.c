@@ -236,6 +236,16 @@ static int check_params(const struct bucket *bucket, struct error *error) {
     return 0;
 }
 
+uint64_t buckets_lasting_bytes(const struct server *server, uint32_t mark) {
+    uint64_t bytes = 0;
+    const struct draft *draft;
+    TAILQ_FOREACH (draft, &server->drafts, server_link)
+        for (const struct bucket *bucket = draft->newest_bucket; bucket; bucket = bucket->next)
+            if (bucket->extent && bucket->extent->pins > 0)
+                bytes += extent_count_once(bucket->extent, mark);
+    return bytes;
+}
+
 void buckets_release(struct server *server, struct draft *draft) {
     for (const struct bucket *bucket = draft->newest_bucket; bucket; bucket = bucket->next)
         if (bucket->extent && bucket->extent->evictable)

@@ -7,5 +7,8 @@
  * parameters was also put. */
 int buckets_check(struct server *server, const struct draft *draft);
 
+/* What the buckets of all open drafts keep in the arena. */
+uint64_t buckets_lasting_bytes(const struct server *server, uint32_t mark);
+
 /* For a draft that has ended. */
 void buckets_release(struct server *server, struct draft *draft);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "dataplane/ops/bucket.h"
 #include "shm/base/clock.h"
 #include "shm/base/size.h"
 
@@ -67,6 +68,17 @@ static void explain_spill(const struct server *server, bool to_blame, struct err
     tier_explain(&server->tier, server->tier.write_status ?: -EDQUOT, error);
 }
 
+static uint64_t usable_bytes(const struct server *server) {
+    return server->arena.size_bytes - tier_reserved_bytes(&server->tier);
+}
+
+/* A put streams through the arena. All else has to lie in it. */
+static uint64_t most_bytes(const struct op *op) {
+    const struct tier *tier = &op->server->tier;
+    bool streams = tier->on && op->header.type == REQUEST_PUT;
+    return usable_bytes(op->server) + (streams ? spill_free_bytes(&tier->spill) : 0);
+}
+
 int room_refuse(struct op *op, uint64_t size_bytes) {
     struct server *server = op->server;
     struct error *error = op_error(op);
@@ -74,7 +86,7 @@ int room_refuse(struct op *op, uint64_t size_bytes) {
     error_format(error, "arena full: %s needed, %s free of %s", size_format(size_bytes).text,
                  size_format(allocator->free_bytes).text,
                  size_format(server->arena.size_bytes).text);
-    if (size_bytes > server->arena.size_bytes - tier_reserved_bytes(&server->tier)) {
+    if (size_bytes > most_bytes(op)) {
         explain_spill(server, op->header.type == REQUEST_PUT, error);
         error_append(error, "; raise --arena");
         return -ENOSPC;
@@ -97,14 +109,16 @@ int room_refuse(struct op *op, uint64_t size_bytes) {
     return -ENOSPC;
 }
 
-static uint64_t usable_bytes(const struct server *server) {
-    return server->arena.size_bytes - tier_reserved_bytes(&server->tier);
+/* Pinned until some client decides otherwise, and not just for a request's window. */
+static uint64_t lasting_bytes(struct server *server) {
+    uint32_t mark = ++server->arena.last_mark;
+    return sessions_lasting_bytes(server, mark) + buckets_lasting_bytes(server, mark);
 }
 
 /* Whether evicting all that can ever be evicted would free that much. */
 static bool could_fit(struct server *server, uint64_t size_bytes) {
     return size_bytes + server->arena.pinned_bytes <= usable_bytes(server) ||
-           size_bytes + sessions_lasting_bytes(server) <= usable_bytes(server);
+           size_bytes + lasting_bytes(server) <= usable_bytes(server);
 }
 
 static bool has_patience(const struct op *op) {
@@ -115,7 +129,7 @@ static bool has_patience(const struct op *op) {
 static bool windows_could_free(const struct op *op, uint64_t size_bytes) {
     struct server *server = op->server;
     const struct extent *reserve = server->tier.reserve;
-    uint64_t window_bytes = server->arena.pinned_bytes - sessions_lasting_bytes(server) -
+    uint64_t window_bytes = server->arena.pinned_bytes - lasting_bytes(server) -
                             (reserve && reserve->pins > 0 ? reserve->size_bytes : 0);
     return window_bytes > 0 && size_bytes <= window_bytes + server->arena.allocator.free_bytes &&
            has_patience(op);

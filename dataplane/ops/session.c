@@ -57,23 +57,15 @@ void session_release(struct session *session, struct handle *handle) {
     handles_remove(&session->handles, handle);
 }
 
-static uint64_t count_once(struct extent *extent, uint32_t mark) {
-    if (!extent || extent->mark == mark)
-        return 0;
-    extent->mark = mark;
-    return extent->size_bytes;
-}
-
 static uint64_t count_handles(const struct session *session, uint32_t mark) {
     uint64_t bytes = 0;
     for (size_t place = 0; place < handles_places(&session->handles); place++)
         if (is_pin(handles_at(&session->handles, place)))
-            bytes += count_once(handles_at(&session->handles, place)->object, mark);
+            bytes += extent_count_once(handles_at(&session->handles, place)->object, mark);
     return bytes;
 }
 
-uint64_t sessions_lasting_bytes(struct server *server) {
-    uint32_t mark = ++server->arena.last_mark;
+uint64_t sessions_lasting_bytes(const struct server *server, uint32_t mark) {
     uint64_t bytes = 0;
     const struct session *session;
     TAILQ_FOREACH (session, &server->sessions, link)
@@ -87,7 +79,7 @@ uint64_t session_pinned_bytes(const struct session *session) {
     const struct channel *channel;
     LIST_FOREACH (channel, &session->channels, link)
         for (size_t i = 0; i < loans_count(&channel->loans); i++)
-            bytes += count_once(loans_at(&channel->loans, i)->extent, mark);
+            bytes += extent_count_once(loans_at(&channel->loans, i)->extent, mark);
     return bytes;
 }
 

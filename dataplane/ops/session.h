@@ -60,7 +60,7 @@ void session_release(struct session *session, struct handle *handle);
 uint64_t session_pinned_bytes(const struct session *session);
 
 /* What all views, buffers and reservations pin. Any other pin ends by itself. */
-uint64_t sessions_lasting_bytes(struct server *server);
+uint64_t sessions_lasting_bytes(const struct server *server, uint32_t mark);
 
 void channel_collect_loans(struct channel *channel);
 void channel_cooled(struct lane *lane);

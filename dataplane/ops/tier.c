@@ -35,10 +35,13 @@ static void disk_woke_us(struct watch *watch) {
     disk_clear_event(CONTAINER_OF(watch, struct tier, event)->spill.disk);
 }
 
+static uint64_t reserve_bytes(const struct tier *tier) {
+    return tier->fetch_bytes + 2 * CHECKED_BLOCK_BYTES;
+}
+
 /* An arena that was adopted full has room for it once something has been evicted. */
 static void take_reserve(struct server *server) {
-    struct tier *tier = &server->tier;
-    extent_create(&server->arena, tier->fetch_bytes + 2 * CHECKED_BLOCK_BYTES, &tier->reserve);
+    extent_create(&server->arena, reserve_bytes(&server->tier), &server->tier.reserve);
 }
 
 int tier_open(struct server *server, struct error *error) {
@@ -46,11 +49,12 @@ int tier_open(struct server *server, struct error *error) {
     const struct server_options *options = &server->options;
     uint64_t arena_bytes = server->arena.size_bytes;
     tier->on = true;
-    tier->drain_below_bytes = arena_bytes / 100 * (100 - options->watermarks.high_percent);
-    tier->drain_until_bytes = arena_bytes / 100 * (100 - options->watermarks.low_percent);
     tier->window_bytes = MIN(arena_bytes / 8, LONGEST_WINDOW_BYTES);
     tier->fetch_bytes = MAX(MIN(arena_bytes / 32, LONGEST_FETCH_BYTES), LARGE_BLOCK_BYTES) /
                         CHECKED_BLOCK_BYTES * CHECKED_BLOCK_BYTES;
+    uint64_t usable_bytes = arena_bytes - reserve_bytes(tier);
+    tier->drain_below_bytes = usable_bytes / 100 * (100 - options->watermarks.high_percent);
+    tier->drain_until_bytes = usable_bytes / 100 * (100 - options->watermarks.low_percent);
     int status = spill_open(&tier->spill, &server->store->spill, &server->arena,
                             options->spill_threads_only, options->core, error);
     if (status < 0)
@@ -224,12 +228,30 @@ static bool needs_eviction(struct server *server) {
                               allocator_largest(allocator) < tier->wanted_bytes);
 }
 
+/* A request for more than the watermarks keep free would leave the disk idle while it is filled,
+ * and another like it tends to follow. So the next victims are written meanwhile, but stay. */
+static void write_ahead(struct server *server) {
+    struct tier *tier = &server->tier;
+    if (tier->wanted_bytes <= tier->drain_below_bytes || !TAILQ_EMPTY(&server->catalog.superseded))
+        return;
+    uint64_t ahead_bytes = 0;
+    struct extent *extent = TAILQ_FIRST(&server->arena.queues[QUEUE_BY_USE]);
+    for (int seen = 0; extent && seen < STEP_ITEMS && ahead_bytes < tier->wanted_bytes; seen++) {
+        if (!extent->copy && extent->pins == 0 && can_leave(server, extent))
+            tier_write(server, extent);
+        ahead_bytes += extent->size_bytes;
+        extent = TAILQ_NEXT(extent, queue_link);
+    }
+}
+
 /* True if it found anything to look at. */
 static bool evict_some(struct server *server) {
     int seen = 0;
     for (struct extent *extent;
          seen < STEP_ITEMS && needs_eviction(server) && (extent = next_victim(server)); seen++)
         evict(server, extent);
+    if (seen > 0 && seen < STEP_ITEMS)
+        write_ahead(server);
     return seen > 0;
 }
 

@@ -46,7 +46,8 @@ class Daemon:
         poller.register(self._ready, select.POLLIN)
         if not poller.poll(timeout_s * 1000):
             return False
-        self.serving = self._ready.read(16) == b"ready\n"
+        with self._ready:
+            self.serving = self._ready.read(16) == b"ready\n"
         return True
 
     @property
@@ -74,7 +75,7 @@ class Daemon:
         (line,) = self.log().splitlines()
         assert line.startswith("tarenad: error: ")
         for phrase in phrases:
-            assert str(phrase) in line
+            assert str(phrase) in line, line
 
     def expect_success(self):
         """Of a command that does not serve, such as --destroy."""
@@ -87,7 +88,8 @@ class Daemon:
         assert status == (-how if how == signal.SIGKILL else 0), self.log()
 
     def discard(self):
-        with self._log, self._ready:
+        self._ready.close()
+        with self._log:
             try:
                 if self.running:
                     self.stop()

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import hashlib
+import os
 import shutil
 import signal
 
@@ -19,6 +20,19 @@ JOURNAL, PINS, SPILL_FILE = "tarena.journal", "tarena.pins", "tarena.spill"
 either_signal = pytest.mark.parametrize(
     "how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"]
 )
+
+
+def digest(path):
+    """Skips holes, since a spill file is sparse and huge."""
+    with open(path, "rb", buffering=0) as file:
+        size_bytes, end = file.seek(0, os.SEEK_END), 0
+        found = hashlib.sha1(b"%d" % size_bytes)
+        with contextlib.suppress(OSError):  # ENXIO: no more data
+            while end < size_bytes:
+                start = file.seek(end, os.SEEK_DATA)
+                end = file.seek(start, os.SEEK_HOLE)
+                found.update(b"%d" % start + os.pread(file.fileno(), end - start, start))
+    return found.digest()
 
 
 class Store:
@@ -85,7 +99,7 @@ class Store:
     def files(self):
         """A digest of each file of the store. The socket and its lock are not among them."""
         return {
-            path: hashlib.sha1(path.read_bytes()).digest()
+            path: digest(path)
             for root in self._roots
             for path in root.rglob("*")
             if path.is_file() and not path.name.endswith(".lock")

@@ -93,7 +93,8 @@ def wait_until(condition, explain=lambda: "the condition never came true"):
 
 def raises(kind, *phrases):
     """Expects an error whose message has all of these phrases."""
-    return pytest.raises(kind, match="".join(f"(?=.*{re.escape(text)})" for text in phrases))
+    pattern = "".join(f"(?=.*{re.escape(text)})" for text in phrases)
+    return pytest.raises(kind, match=pattern or None)
 
 
 def process_state(pid):

@@ -105,12 +105,12 @@ def test_without_enough_pages_it_falls_back_and_says_how_many(tarenad, mounts, h
     assert mounts.files(hugetlbfs) == []
 
 
-@pytest.mark.parametrize("first", ["on", "off"])
-@pytest.mark.parametrize("second", ["on", "off"])
-def test_the_next_daemon_clears_away_a_killed_ones_arena(tarenad, mounts, hugetlbfs, first, second):
+@pytest.mark.parametrize(("first", "other"), [("on", "off"), ("off", "on")])
+def test_the_next_daemon_clears_away_a_killed_ones_arena(tarenad, mounts, hugetlbfs, first, other):
     tarenad("--huge-pages", first, mounts=mounts).stop(signal.SIGKILL)
     assert mounts.files(hugetlbfs) + mounts.files("/dev/shm") != []
-    daemon = tarenad("--huge-pages", second, mounts=mounts)
+    tarenad("--huge-pages", other, mounts=mounts).expect_failure("leave out --huge-pages")
+    daemon = tarenad("--huge-pages", first, mounts=mounts)
     assert daemon.serving, daemon.log()
     daemon.stop()
     assert mounts.files(hugetlbfs) == mounts.files("/dev/shm") == []
@@ -150,11 +150,9 @@ def test_an_arena_dir_against_huge_pages(tarenad, mounts, hugetlbfs):
 
 
 def test_an_arena_dir_on_another_file_system(tarenad, mounts):
-    mounts.run("mount", "-t", "ramfs", "none", "/dev/shm")
-    tarenad("--arena-dir", "/dev/shm/a", mounts=mounts).expect_failure(
-        "neither hugetlbfs nor tmpfs"
-    )
-    assert mounts.files("/dev/shm") == []
+    mounts.run("mount", "-t", "ramfs", "none", "/mnt")
+    tarenad("--arena-dir", "/mnt/a", mounts=mounts).expect_failure("neither hugetlbfs nor tmpfs")
+    assert mounts.files("/mnt") == mounts.files("/dev/shm") == []
 
 
 def test_a_tmpfs_that_is_too_small_fails_at_start_up(tarenad, mounts):

@@ -198,7 +198,9 @@ TEST(the_requests_are_valid_before_they_are_changed) {
             assert_int_equal(raw_call(&raw), 0);
         }
         build(&raw, type, &handles, 0, &seed);
-        require_that(raw_call(&raw) >= 0, "type %d: %.*s", type, (int)cursor_left(&raw.reply),
+        /* This daemon has no spill folder, and says so once it has parsed the request. */
+        int status = raw_call(&raw);
+        require_that(type == REQUEST_PERSIST ? status == -ENOTSUP : status >= 0, "type %d: %.*s", type, (int)cursor_left(&raw.reply),
                      raw.reply.at);
         raw_close(&raw);
     }

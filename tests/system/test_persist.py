@@ -216,6 +216,7 @@ def test_only_a_published_version_can_be_persisted(store):
         client.put("w", 1, keep_persisted=4097)
     assert store.version_files() == []
     pending.close()
+    client.delete("policy")
 
 
 @pytest.mark.parametrize("cause", ["--spill-dir", "--ephemeral"])

@@ -172,7 +172,7 @@ def test_the_wait_for_the_next_daemon_has_an_end(service, spawn):
             client.exists("w")
         return "interrupted"
 
-    peer = spawn(caller, service, interruptible, reconnect_timeout=10 * HANG_GUARD_S)
+    peer = spawn(lambda: caller(service, interruptible, reconnect_timeout=10 * HANG_GUARD_S))
     peer.step()
     with service.connect(reconnect_timeout=0.02) as hasty, service.connect() as patient:
         service.stop()

@@ -1,5 +1,6 @@
 """A new daemon adopts what was published, and leaves alone what old clients can still see."""
 
+import contextlib
 import fcntl
 import os
 import signal
@@ -196,9 +197,10 @@ def test_a_writer_that_is_copying_cannot_harm_the_next_daemons_data(store, spawn
 
     def writer():
         own = tarena.connect(store.socket)
-        while True:
-            own.put("w", np.broadcast_to(np.uint8(0x55), (2048, 2048)).T, keep=1)
-            own.delete("w")
+        with contextlib.suppress(tarena.Error):
+            while own.stats()["pid"] == store.daemon.pid:
+                own.put("w", np.broadcast_to(np.uint8(0x55), (2048, 2048)).T, keep=1)
+                own.delete("w")
         yield
 
     for _ in range(3):
@@ -214,8 +216,7 @@ def test_a_writer_that_is_copying_cannot_harm_the_next_daemons_data(store, spawn
         client = store.restart()
         buffers = take_arena(client)
         os.kill(peer.pid, signal.SIGCONT)
-        with raises(tarena.Error):
-            peer.result()
+        peer.result()
         assert all((buffer == 0xEE).all() for buffer in buffers)
         peer.kill()
         del buffers

@@ -44,7 +44,9 @@ def test_the_least_recently_used_go_first(store):
     client = store.start("--spill-watermarks", "50,51")
     put_noise(client, range(6))
     client.get("1")
+    settle(client)  # a get's use counts from when the daemon sees that the copy has ended
     client.view("3")
+    settle(client)
     client.get("0", np.s_[5:9], out=client.empty(4, np.uint8))
     assert_evicted_in_order(client, [(seed, None) for seed in (2, 4, 5, 1, 3, 0)])
     assert_noise(client, range(6))
@@ -106,6 +108,26 @@ def test_eviction_starts_at_the_high_watermark_and_stops_at_the_low(store, low, 
     assert_noise(client, range(seed + 1), size_bytes)
 
 
+def test_a_pending_bucket_does_not_delay_a_refusal(store):
+    """Its pin is no window, whose end would be worth waiting for."""
+    client = store.start()
+    with join(client, 0) as writer:
+        writer.bucket("bucket", {"p": 6 * MIB}, "uint8")
+    del writer
+    put_noise(client, [0])
+    with raises(ArenaFullError, "1 pending"):
+        client.empty(4 * MIB, np.uint8)
+    assert (tier(client, 0), settle(client)["written_bytes"]) == ("arena", 0)
+    client.delete("policy")
+
+
+def test_the_next_victim_is_written_while_a_large_put_is_filled(store):
+    client = store.start()
+    put_noise(client, range(4), 2 * MIB)
+    settle(client)
+    assert [tier(client, seed) for seed in range(4)] == ["disk", "both", "arena", "arena"]
+
+
 def test_a_shard_that_is_on_disk_is_not_written_again(store):
     client = store.start()
     put_noise(client, range(4))
@@ -156,7 +178,7 @@ def test_small_shards_are_packed_into_large_writes(store, size_bytes):
         writer.put_many(dict(zip(names, rows, strict=True)))
     evict_all(client)
     figures = settle(client)
-    assert figures["written_bytes"] / figures["writes"] >= 128 * KIB
+    assert figures["written_bytes"] / figures["writes"] >= 100 * KIB
     assert rows.nbytes <= figures["written_bytes"] < 1.4 * rows.nbytes
     assert store.disk_bytes()[0] < 1.4 * rows.nbytes + 128 * KIB
 

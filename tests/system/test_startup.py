@@ -83,13 +83,12 @@ def test_a_second_daemon_on_the_same_arena(tarenad, folder, shm_folder):
     assert_serves(first)
 
 
-def test_a_stale_socket_and_an_empty_arena_are_replaced(tarenad, folder, shm_folder):
+def test_a_killed_daemons_socket_and_arena_are_taken_over(tarenad, folder, shm_folder):
     tarenad("--arena-dir", shm_folder).stop(signal.SIGKILL)
     assert (folder / "sock").is_socket()
     assert (shm_folder / "tarena.arena").exists()
-    daemon = tarenad("--arena-dir", shm_folder, "--arena", "8MiB")
+    daemon = tarenad("--arena-dir", shm_folder)
     assert_serves(daemon)
-    assert (shm_folder / "tarena.arena").stat().st_size == 8 * MIB
     daemon.stop()
     assert [*folder.iterdir(), *shm_folder.iterdir()] == []
 
@@ -146,6 +145,7 @@ def test_a_socket_path_that_cannot_be_used(tarenad, folder):
         ("--state-dir", "--state-dir takes DIR"),
         ("--spill-dir", "--spill-dir takes DIR"),
         ("--spill-dir=", "--spill-dir"),
+        ("--arena-dir=", "--arena-dir"),
         ("--spill-size 1GiB", "--spill-dir"),
         ("--spill-dir {d} --spill-size lots", '"lots"'),
         ("--spill-dir {d} --spill-size 1023KiB", "--spill-size"),
