@@ -40,9 +40,11 @@ void fetcher_begin_piece(struct fetcher *fetcher, struct extent *extent,
     fetcher->done_elements = 0;
 }
 
-bool fetcher_is_full(const struct fetcher *fetcher) {
-    return fetcher->count >= MOST_FETCHES ||
-           fetcher->size_bytes >= fetcher->server->tier.window_bytes;
+bool fetcher_is_full(struct fetcher *fetcher) {
+    uint32_t divisor = fetcher->full ? 2 : 1;
+    fetcher->full = fetcher->count >= MOST_FETCHES / divisor ||
+                    fetcher->size_bytes >= fetcher->server->tier.window_bytes / divisor;
+    return fetcher->full;
 }
 
 static bool touches_every_block(const struct fetcher *fetcher) {

@@ -23,6 +23,7 @@ struct fetcher {
     uint32_t count;
     uint64_t size_bytes;
     uint64_t wanted_bytes; /* after FETCH_NEEDS_ROOM */
+    bool full;
     bool impatient;        /* ask for no room in order to bring an extent back */
     /* The piece that is being cut. */
     struct extent *extent; /* NULL if there is none */
@@ -39,7 +40,8 @@ void fetcher_destroy(struct fetcher *fetcher);
 
 void fetcher_begin_piece(struct fetcher *fetcher, struct extent *extent, const struct piece *piece);
 
-bool fetcher_is_full(const struct fetcher *fetcher);
+/* Once full it stays so until half is gone, so that fetches start in bursts that can be merged. */
+bool fetcher_is_full(struct fetcher *fetcher);
 
 /* Starts the piece's next fetch. `place` is NULL if the library copies.
  * Gives 0, FETCH_NEEDS_ROOM or -ENOMEM. */

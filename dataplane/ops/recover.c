@@ -28,7 +28,8 @@ static void mark_persisted(struct catalog *catalog, struct version *version) {
     catalog_apply(catalog, &(struct record){.type = RECORD_PERSIST, .version = version}, NULL);
 }
 
-static int replay_version_file(struct recovery *recovery, uint64_t number,
+/* The journal describes a version that is `known`, so only the file's header matters. */
+static int replay_version_file(struct recovery *recovery, uint64_t number, struct version *known,
                                const struct mapped_file *file, const char *path) {
     struct catalog *catalog = &recovery->server->catalog;
     struct cursor records;
@@ -38,6 +39,10 @@ static int replay_version_file(struct recovery *recovery, uint64_t number,
         return status;
     if (((const struct log_header *)file->base)->spill != recovery->server->store->spill.store)
         return error_set(recovery->error, EBADMSG, "%s belongs to other spill files", path);
+    if (known) {
+        mark_persisted(catalog, known);
+        return 0;
+    }
     if (!bytes_reserve(&recovery->restored, sizeof(void *)))
         return error_out_of_memory(recovery->error);
     struct replay replay = new_replay(recovery, number);
@@ -54,17 +59,21 @@ static int replay_version_file(struct recovery *recovery, uint64_t number,
 }
 
 /* One damaged file must not keep the other versions from being served. */
-static int restore_version(struct recovery *recovery, uint64_t number) {
+static int take_version_file(struct recovery *recovery, uint64_t number) {
+    struct version *known = replay_find(&recovery->journal, number);
     char path[PATH_MAX + 64];
     snprintf(path, sizeof path, "%s/%s", recovery->server->store->spill.files->folder.path,
              version_file_name(number).text);
     struct mapped_file file = {.fd = -1};
     int status = mapped_file_read(&file, path, recovery->error)
-                     ?: replay_version_file(recovery, number, &file, path);
+                     ?: replay_version_file(recovery, number, known, &file, path);
     mapped_file_close(&file);
     if (status != -EBADMSG)
         return status;
-    log_line(LOG_WARNING, "a persisted version is lost: %s", recovery->error->message);
+    if (known)
+        known->has_file = true;
+    log_line(LOG_WARNING, "a persisted version %s: %s",
+             known ? "has to be persisted again" : "is lost", recovery->error->message);
     return 0;
 }
 
@@ -84,11 +93,8 @@ static int take_version_files(struct recovery *recovery) {
     int status = version_files_list(files->files, false, &recovery->numbers, recovery->error);
     for (size_t i = 0; status == 0 && i < number_count(recovery); i++) {
         uint64_t number = number_at(recovery, i);
-        struct version *known = replay_find(&recovery->journal, number);
-        if (known)
-            mark_persisted(catalog, known);
-        else if (!replay_saw_drop(&recovery->journal, number))
-            status = restore_version(recovery, number);
+        if (!replay_saw_drop(&recovery->journal, number))
+            status = take_version_file(recovery, number);
         if (number <= INT64_MAX)
             catalog->last_number = MAX(catalog->last_number, number);
     }

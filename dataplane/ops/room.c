@@ -121,6 +121,11 @@ static bool could_fit(struct server *server, uint64_t size_bytes) {
            size_bytes + lasting_bytes(server) <= usable_bytes(server);
 }
 
+/* Other requests may have let go of their windows since the op was woken. */
+static bool is_starved(const struct op *op) {
+    return op->starved && !tier_has_more_to_free(op->server);
+}
+
 static bool has_patience(const struct op *op) {
     return op->server->poller.now_ns - op->starved_since_ns < PATIENCE_NS;
 }
@@ -138,7 +143,7 @@ static bool windows_could_free(const struct op *op, uint64_t size_bytes) {
 int room_await(struct op *op, uint64_t size_bytes) {
     if (op_settle(op) == OP_WAIT)
         return OP_WAIT;
-    bool hope = op->server->tier.on && (op->starved ? windows_could_free(op, size_bytes)
+    bool hope = op->server->tier.on && (is_starved(op) ? windows_could_free(op, size_bytes)
                                                     : could_fit(op->server, size_bytes));
     return hope ? tier_await_room(op, size_bytes) : room_refuse(op, size_bytes);
 }
@@ -176,7 +181,7 @@ static int measure_with_spill(struct op *op, uint64_t size_bytes, bool is_rest,
     *room_bytes = MIN(largest_bytes, size_bytes);
     if (*room_bytes == size_bytes)
         return 0;
-    if (!op->starved)
+    if (!is_starved(op))
         return op_settle(op) == OP_WAIT ? OP_WAIT : tier_await_room(op, size_bytes);
     uint64_t least_bytes = MIN(size_bytes, LARGE_BLOCK_BYTES);
     if (*room_bytes < least_bytes && windows_could_free(op, least_bytes))

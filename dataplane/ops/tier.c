@@ -289,6 +289,11 @@ static bool offer_room(struct server *server) {
     return free_bytes != tier->offered_bytes;
 }
 
+bool tier_has_more_to_free(const struct server *server) {
+    return spill_is_writing(&server->tier.spill) || keeper_is_freeing(&server->keeper) ||
+           !TAILQ_EMPTY(&server->arena.queues[QUEUE_BY_USE]);
+}
+
 static bool starve_waiters(struct server *server) {
     struct tier *tier = &server->tier;
     int64_t now_ns = server->poller.now_ns;

@@ -63,6 +63,9 @@ int tier_write(struct server *server, struct extent *extent);
  * when nothing more can be evicted. */
 int tier_await_room(struct op *op, uint64_t size_bytes);
 
+/* Whether eviction may still free something. */
+bool tier_has_more_to_free(const struct server *server);
+
 /* Appends why a write gave that status, and what to do. */
 void tier_explain(const struct tier *tier, int status, struct error *error);
 

@@ -161,6 +161,11 @@ static int check_together(struct spill_files *files, struct error *error) {
         needed = MAX(needed, file->header.count);
         found++;
     }
+    if (found < needed && found < files->count)
+        return error_set(error, ENOENT,
+                         "the store in %s is striped over %u spill folders, and %s holds no part "
+                         "of it; mount its drive, or give the right --spill-dir",
+                         first->folder.path, needed, first[found].folder.path);
     if (found < needed)
         return error_set(error, ENOENT,
                          "the store in %s is striped over %u spill folders, and only %u of them "

@@ -19,6 +19,8 @@ void spill_read(struct spill *spill, struct spill_job *job) {
     skip_unpicked(job);
     job->queued = true;
     TAILQ_INSERT_TAIL(&spill->reads.jobs, job, link);
+    spill->reads.fed = true;
+    spill->gathered_bytes += MAX(job->end_bytes - job->start_bytes, BATCH_BYTES / BATCH_PARTS);
 }
 
 /* The job's next bytes, as far as they are wanted and in one run. */
@@ -114,9 +116,13 @@ static bool check_some(struct batch *batch, struct spill_flow *flow) {
 
 bool reads_advance(struct spill *spill) {
     struct spill_flow *flow = &spill->reads;
-    bool worked = false;
-    for (uint32_t parts = 0; parts < PARTS_PLANNED_PER_TURN && !TAILQ_EMPTY(&flow->jobs) &&
-                             !TAILQ_EMPTY(&flow->spare);) {
+    bool more_may_come = flow->fed && spill->gathered_bytes < BATCH_BYTES;
+    bool worked = flow->fed;
+    flow->fed = false;
+    if (!more_may_come)
+        spill->gathered_bytes = 0;
+    for (uint32_t parts = 0; !more_may_come && parts < PARTS_PLANNED_PER_TURN &&
+                             !TAILQ_EMPTY(&flow->jobs) && !TAILQ_EMPTY(&flow->spare);) {
         struct spill_job *job = first_live_job(flow);
         parts += job ? plan(flow, job) + PARTS_PLANNED_PER_TURN / 8 : 0;
         worked = true;

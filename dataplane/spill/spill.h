@@ -38,6 +38,7 @@ struct spill_flow {
     TAILQ_HEAD(, spill_job) jobs; /* with bytes that are in no batch yet */
     struct batch_list batches;    /* in the order that they were planned */
     struct batch_list spare;
+    bool fed; /* a job was queued since the last turn, so more may follow */
     uint64_t bytes;
     uint64_t requests;
     uint64_t failures;
@@ -54,7 +55,7 @@ struct spill {
     char *bounce_memory;
     struct iovec arena_memory;
     uint64_t unplaced_bytes; /* of the queued writes */
-    bool fed;                /* a write was queued since the last turn, so more may follow */
+    uint64_t gathered_bytes; /* of reads that were queued and held back, to be merged */
     bool submitted;          /* since the last flush */
     uint32_t next_file;
     uint32_t in_flight;

@@ -5,7 +5,7 @@ void spill_write(struct spill *spill, struct spill_job *job) {
     job->queued = true;
     TAILQ_INSERT_TAIL(&spill->writes.jobs, job, link);
     spill->unplaced_bytes += job->end_bytes;
-    spill->fed = true;
+    spill->writes.fed = true;
 }
 
 static void dequeue(struct spill *spill, struct spill_job *job, int status) {
@@ -107,9 +107,9 @@ static bool checksum_some(struct batch *batch) {
 
 bool writes_advance(struct spill *spill) {
     struct spill_flow *flow = &spill->writes;
-    bool more_may_come = spill->fed && spill->unplaced_bytes < BATCH_BYTES;
-    bool worked = spill->fed;
-    spill->fed = false;
+    bool more_may_come = flow->fed && spill->unplaced_bytes < BATCH_BYTES;
+    bool worked = flow->fed;
+    flow->fed = false;
     struct batch *batch;
     TAILQ_FOREACH (batch, &flow->batches, link) {
         if (batch->finished) {

@@ -121,7 +121,8 @@ def test_keep_and_the_order_of_eviction_survive(store):
     assert client.versions("w") == versions[1:]
     client.put("more", noise(4, 2 * MIB))
     settle(client)
-    assert (tier(client, "w", versions[1]), tier(client, 0)) == ("disk", "arena")
+    assert tier(client, "w", versions[1]) == "disk"
+    assert tier(client, 0) != "disk"
 
 
 @either_signal

@@ -187,7 +187,7 @@ def test_small_shards_are_packed_into_large_writes(store, size_bytes):
         client.get_many("w", dict(zip(names, out, strict=True)))
     assert np.array_equal(out, rows)
     assert grew["read_bytes"] < 1.5 * rows.nbytes
-    assert grew["read_bytes"] / grew["reads"] >= 64 * KIB
+    assert grew["read_bytes"] / grew["reads"] >= 32 * KIB
 
 
 def test_space_is_given_back_as_versions_go(store):

@@ -156,7 +156,7 @@ def path_in(store, kind):
 def test_a_file_of_a_newer_format_is_refused_untouched(stopped_store, kind):
     store, path = stopped_store, path_in(stopped_store, kind)
     flip(path, FORMAT_OFFSET, 1 ^ 2)
-    assert_refused(store, path, "format 2", "newer")
+    assert_refused(store, path, "format 2", "upgrade")
     flip(path, FORMAT_OFFSET, 1 ^ 2)
     assert_noise(store.start(), range(3))
 
@@ -166,9 +166,19 @@ def test_a_newer_format_is_refused_after_a_reboot_too(stopped_store, kind):
     store, path = stopped_store, path_in(stopped_store, kind)
     store.run("--destroy").expect_success()
     flip(path, FORMAT_OFFSET, 1 ^ 2)
-    assert_refused(store, path, "format 2", "newer")
+    assert_refused(store, path, "format 2", "upgrade")
     flip(path, FORMAT_OFFSET, 1 ^ 2)
     assert_noise(store.start(), [0])
+
+
+def test_a_surviving_version_whose_file_is_damaged_can_be_persisted_again(stopped_store):
+    store = stopped_store
+    flip(path_in(store, "version"), 0, 0x10)
+    client = store.start()
+    assert any("has to be persisted again" in line for line in store.daemon.warnings())
+    assert not client.read("0").persisted
+    client.persist("0")
+    assert_noise(store.reboot(), [0])
 
 
 @pytest.mark.parametrize("size", ["2MiB", "8MiB"])
