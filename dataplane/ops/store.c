@@ -54,24 +54,36 @@ static int lock_state(struct store *store, const struct store_options *options,
     return pin_table_open(&store->pins, fd, pins.text, error);
 }
 
-/* Inode numbers start again at each boot. */
+/* Inode numbers start again at each boot. The id stays zeros if it cannot be read. */
+static void read_boot_id(struct stored_origin *origin) {
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, origin->boot_id, sizeof origin->boot_id);
+    if (size <= 0 || origin->boot_id[size - 1] != '\n')
+        memset(origin->boot_id, 0, sizeof origin->boot_id);
+    close_fds(&fd, 1);
+}
+
 static bool describe_arena(const char *path, struct stored_origin *origin) {
     struct stat info;
     if (lstat(path, &info) < 0)
         return false;
     *origin = (struct stored_origin){
         .device = info.st_dev, .inode = info.st_ino, .size_bytes = (uint64_t)info.st_size};
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && read(fd, origin->boot_id, sizeof origin->boot_id) < 0)
-        origin->boot_id[0] = '\0';
-    close_fds(&fd, 1);
+    read_boot_id(origin);
     return true;
 }
 
-static bool arena_has_survived(const struct journal *journal) {
+/* -ENOENT only if it is known to be gone, since everything in it is then given up. */
+static int find_arena(const struct journal *journal, struct error *error) {
     struct stored_origin now;
-    return describe_arena(journal->arena_path, &now) &&
-           memcmp(&now, &journal->origin, offsetof(struct stored_origin, last_version)) == 0;
+    if (!describe_arena(journal->arena_path, &now))
+        return errno == ENOTDIR ? -ENOENT
+                                : error_from_errno(error, "cannot examine %s", journal->arena_path);
+    if (!now.boot_id[0] || !journal->origin.boot_id[0])
+        memcpy(now.boot_id, journal->origin.boot_id, sizeof now.boot_id);
+    return memcmp(&now, &journal->origin, offsetof(struct stored_origin, last_version)) == 0
+               ? 0
+               : -ENOENT;
 }
 
 static int check_spill_owner(const struct store *store, struct error *error) {
@@ -135,12 +147,11 @@ int store_open(struct store *store, const struct store_options *options, struct 
     status = lock_state(store, options, error);
     if (status < 0)
         return status;
-    status = open_journal(store, error);
-    if (status == 0 && arena_has_survived(&store->journal))
+    status = open_journal(store, error) ?: find_arena(&store->journal, error);
+    if (status == 0)
         return store_advise(adopt(store, options, error), error);
     /* A state folder on a disk can hold anything after a power cut. */
-    if (status == 0 || status == -ENOENT ||
-        (status == -EBADMSG && !backing_exists(&options->arena)))
+    if (status == -ENOENT || (status == -EBADMSG && !backing_exists(&options->arena)))
         return start_anew(store, options, error);
     return store_advise(status, error);
 }
@@ -170,7 +181,7 @@ int store_destroy(const struct store_options *options, bool persisted, struct er
     init(store);
     int status = lock_state(store, options, error);
     if (status == 0) {
-        bool known = open_journal(store, error) == 0 && arena_has_survived(&store->journal);
+        bool known = open_journal(store, error) == 0 && find_arena(&store->journal, error) == 0;
         status = backing_destroy(&options->arena, known ? store->journal.arena_path : NULL, error);
     }
     store->keep = status < 0;
