@@ -193,19 +193,22 @@ int spill_files_open(struct spill_files *files, const struct spill_options *opti
     return status ?: check_together(files, error);
 }
 
+static bool header_is_current(const struct spill_files *files, uint32_t index, uint32_t count) {
+    const struct spill_file *file = &files->files[index];
+    return !file->fresh && file->header.owner == files->owner && file->header.count == count;
+}
+
 static int write_header(struct spill_files *files, uint32_t index, uint32_t count,
                         struct error *error) {
+    if (header_is_current(files, index, count))
+        return 0;
     struct spill_file *file = &files->files[index];
     struct spill_header header = {spill_mark, 0, files->store, files->owner, index, count};
     header.checksum = header_checksum(&header);
-    if (header.checksum == file->header.checksum && header.owner == file->header.owner &&
-        header.count == file->header.count)
-        return 0;
     alignas(DISK_PAGE_BYTES) char page[DISK_PAGE_BYTES] = {0};
     memcpy(page, &header, sizeof header);
     errno = ENOSPC; /* for a short write */
-    if (pwrite(file->fd, page, sizeof page, 0) != sizeof page || fsync(file->fd) < 0 ||
-        (file->fresh && fsync(file->folder_fd) < 0))
+    if (pwrite(file->fd, page, sizeof page, 0) != sizeof page || fsync(file->fd) < 0)
         return error_from_errno(error, "cannot write %s/" SPILL_FILE, file->folder.path);
     file->header = header;
     file->fresh = false;
@@ -229,17 +232,54 @@ static uint64_t new_token(void) {
     return token ?: 1;
 }
 
+/* With every folder above it in its file system, as any of them may be new. */
+static int sync_path(const struct spill_file *file, struct error *error) {
+    struct stat below;
+    if (fsync(file->fd) < 0 || fsync(file->folder_fd) < 0 || fstat(file->folder_fd, &below) < 0)
+        return error_from_errno(error, "cannot sync %s/" SPILL_FILE, file->folder.path);
+    int status = 0;
+    int fd = openat(file->folder_fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (struct stat info; fd >= 0 && fstat(fd, &info) == 0 && info.st_dev == below.st_dev &&
+                           info.st_ino != below.st_ino;
+         below = info) {
+        if (fsync(fd) < 0) {
+            status = error_from_errno(error, "cannot sync a folder above %s", file->folder.path);
+            break;
+        }
+        int above = openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        close(fd);
+        fd = above;
+    }
+    /* A folder that we may not read is not one that we made. */
+    if (fd < 0 && errno != EACCES)
+        status = error_from_errno(error, "cannot open a folder above %s", file->folder.path);
+    close_fds(&fd, 1);
+    return status;
+}
+
+/* New files join one at a time, so that no header counts a file that a crash left without. */
+static int write_headers(struct spill_files *files, struct error *error) {
+    bool current = true;
+    for (uint32_t index = 0; index < files->count; index++)
+        current &= header_is_current(files, index, files->count);
+    int status = 0;
+    /* Old files too: a killed daemon may have left one unsynced. */
+    for (uint32_t index = 0; status == 0 && index < files->count && !current; index++) {
+        status = sync_path(&files->files[index], error);
+        if (status == 0 && files->files[index].fresh)
+            status = write_header(files, index, index + 1, error);
+    }
+    for (uint32_t index = 0; status == 0 && index < files->count; index++)
+        status = write_header(files, index, files->count, error);
+    return status;
+}
+
 int spill_files_claim(struct spill_files *files, bool keep_owner, struct error *error) {
     files->store = files->store ?: new_token();
     files->owner = keep_owner ? files->owner : new_token();
-    int status = 0;
-    /* New files join one at a time, so that no header counts a file that a crash left without. */
-    for (uint32_t index = 0; status == 0 && index < files->count && !files->nameless; index++)
-        if (files->files[index].fresh)
-            status = write_header(files, index, index + 1, error);
+    int status = files->nameless ? 0 : write_headers(files, error);
     for (uint32_t index = 0; status == 0 && index < files->count; index++)
-        status = (files->nameless ? 0 : write_header(files, index, files->count, error))
-                     ?: set_size(&files->files[index], error);
+        status = set_size(&files->files[index], error);
     return status;
 }
 
@@ -258,11 +298,26 @@ static bool has_version_files(const struct spill_file *file) {
     return any;
 }
 
+/* The reverse of joining, so that a crash leaves a whole store of fewer files. */
+static void remove_files(struct spill_files *files) {
+    struct error ignored;
+    for (uint32_t index = 0; index < files->count; index++)
+        if (!files->files[index].fresh && files->files[index].header.count > index + 1 &&
+            write_header(files, index, index + 1, &ignored) < 0)
+            return;
+    for (uint32_t index = files->count; index-- > 0;) {
+        const struct spill_file *file = &files->files[index];
+        if (unlinkat(file->folder_fd, SPILL_FILE, 0) < 0 ||
+            (index > 0 && fsync(file->folder_fd) < 0))
+            return;
+    }
+}
+
 void spill_files_close(struct spill_files *files, bool discard) {
-    discard = discard && files->count > 0 && !files->nameless && !has_version_files(files->files);
+    if (discard && files->count > 0 && !files->nameless && !has_version_files(files->files))
+        remove_files(files);
     for (uint32_t index = files->count; index-- > 0;)
-        close_file(&files->files[index],
-                   discard || (files->files[index].fresh && !files->nameless));
+        close_file(&files->files[index], files->files[index].fresh && !files->nameless);
     free(files->files);
     *files = (struct spill_files){0};
 }
