@@ -44,6 +44,16 @@ static void take_reserve(struct server *server) {
     extent_create(&server->arena, reserve_bytes(&server->tier), &server->tier.reserve);
 }
 
+/* After a restart it lies wherever there was room, and may split what is free by now. */
+static void move_reserve_aside(struct server *server) {
+    struct tier *tier = &server->tier;
+    if (!tier->reserve || tier->reserve->pins > 0)
+        return;
+    extent_release(&server->arena, tier->reserve);
+    tier->reserve = NULL;
+    take_reserve(server);
+}
+
 int tier_open(struct server *server, struct error *error) {
     struct tier *tier = &server->tier;
     const struct server_options *options = &server->options;
@@ -301,6 +311,7 @@ static bool starve_waiters(struct server *server) {
         now_ns < tier->starve_ns)
         return false;
     tier->starve_ns = now_ns + STARVE_INTERVAL_NS;
+    move_reserve_aside(server);
     for (struct op *op; (op = TAILQ_FIRST(&tier->awaiting_room));) {
         op->starved = true;
         op->starved_since_ns = op->starved_since_ns ?: now_ns;
