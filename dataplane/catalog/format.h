@@ -28,7 +28,10 @@ enum stored_type {
     STORED_TENSOR = 4,  /* stored_tensor, i64 shape[ndim], text name, and its shards */
     STORED_PUBLISH = 5, /* stored_publish */
     STORED_DROP = 6,    /* u64 version */
+    STORED_DOUBT = 7,   /* u64 version: a failed sync may have lost writes of any up to this one */
 };
+
+#define ALL_VERSIONS UINT64_MAX
 
 struct stored_header {
     uint32_t checksum;   /* of the rest of the record */

@@ -6,11 +6,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define DROP_BYTES (sizeof(struct stored_header) + sizeof(uint64_t))
+#define NUMBER_RECORD_BYTES (sizeof(struct stored_header) + sizeof(uint64_t))
 #define SLACK_BYTES (256 * KIB) /* that a journal grows by before it is compacted again */
 
 static struct log_header *header_of(const struct log *log) {
     return (struct log_header *)log->file.base;
+}
+
+static void log_commit(struct log *log) {
+    /* A kill falls between two instructions, so only the compiler's order matters. */
+    atomic_signal_fence(memory_order_seq_cst);
+    header_of(log)->end = log_end(log->size_bytes);
 }
 
 static int log_append(struct log *log, const struct bytes *records, uint64_t spare_bytes) {
@@ -22,20 +28,25 @@ static int log_append(struct log *log, const struct bytes *records, uint64_t spa
         return status;
     memcpy(log->file.base + log->size_bytes, records->data, records->size);
     log->size_bytes += records->size;
-    /* A kill falls between two instructions, so only the compiler's order matters. */
-    atomic_signal_fence(memory_order_seq_cst);
-    header_of(log)->end = log_end(log->size_bytes);
+    if (!log->in_group)
+        log_commit(log);
     return 0;
 }
 
-/* For the drops of all versions, and of one that is being added. */
+/* For the drops of all versions and of one that is being added, and for a doubt. */
 static uint64_t room_for_drops(const struct journal *journal) {
-    return ((journal->catalog ? journal->catalog->versions : 0) + 1) * DROP_BYTES;
+    return ((journal->catalog ? journal->catalog->versions : 0) + 2) * NUMBER_RECORD_BYTES;
 }
 
 static struct bytes *no_records(struct journal *journal) {
     bytes_clear(&journal->records);
     return &journal->records;
+}
+
+static void encode_number(struct bytes *out, enum stored_type type, uint64_t number) {
+    size_t start = stored_begin(out);
+    bytes_append(out, &number, sizeof number);
+    stored_end(out, start, type);
 }
 
 static int start_next_log(struct journal *journal) {
@@ -53,6 +64,8 @@ static int start_next_log(struct journal *journal) {
     bytes_append(records, &journal->origin, sizeof journal->origin);
     bytes_append_text(records, text_of(journal->arena_path));
     stored_end(records, start, STORED_ORIGIN);
+    if (journal->last_doubted != 0)
+        encode_number(records, STORED_DOUBT, journal->last_doubted);
     log->size_bytes = 0;
     return log_append(log, records, room_for_drops(journal));
 }
@@ -192,15 +205,41 @@ static void copy_from(struct journal *journal, struct version *version) {
     version->journal_bytes = 0;
 }
 
+static bool append_number(struct journal *journal, enum stored_type type, uint64_t number,
+                          uint64_t spare_bytes) {
+    char memory[NUMBER_RECORD_BYTES];
+    struct bytes record = {memory, 0, sizeof memory, false};
+    encode_number(&record, type, number);
+    return append_to_both(journal, &record, spare_bytes);
+}
+
+void journal_doubt_all(struct journal *journal) {
+    if (journal->last_doubted != ALL_VERSIONS && journal_is_open(journal))
+        append_number(journal, STORED_DOUBT, ALL_VERSIONS, 0);
+    journal->last_doubted = ALL_VERSIONS;
+}
+
+void journal_limit_doubt(struct journal *journal) {
+    uint64_t last_number = journal->catalog->last_number;
+    if (journal->last_doubted == ALL_VERSIONS &&
+        append_number(journal, STORED_DOUBT, last_number, room_for_drops(journal)))
+        journal->last_doubted = last_number;
+}
+
+void journal_begin_group(struct journal *journal) {
+    journal->log.in_group = true;
+}
+
+void journal_end_group(struct journal *journal) {
+    journal->log.in_group = false;
+    if (journal_is_open(journal))
+        log_commit(&journal->log);
+}
+
 void journal_drop(struct journal *journal, struct version *version) {
     if (!journal_is_open(journal))
         return;
-    char memory[DROP_BYTES];
-    struct bytes record = {memory, 0, sizeof memory, false};
-    size_t start = stored_begin(&record);
-    bytes_append(&record, &version->number, sizeof version->number);
-    stored_end(&record, start, STORED_DROP);
-    append_to_both(journal, &record, 0);
+    append_number(journal, STORED_DROP, version->number, 0);
     journal->live_bytes -= version->journal_bytes;
     if (journal->copying.version == version)
         copy_from(journal, TAILQ_NEXT(version, catalog_link));

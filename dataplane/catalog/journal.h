@@ -10,6 +10,7 @@
 struct log {
     struct mapped_file file;
     uint64_t size_bytes;
+    bool in_group;
 };
 
 /* One that is not open takes every call, and records nothing. */
@@ -19,9 +20,10 @@ struct journal {
     struct catalog *catalog;
     struct stored_origin origin;
     char *arena_path;
-    struct bytes records; /* on their way in */
-    int failure;          /* the errno of the last append that failed */
-    uint64_t live_bytes;  /* of the versions that are still there */
+    struct bytes records;  /* on their way in */
+    int failure;           /* the errno of the last append that failed */
+    uint64_t live_bytes;   /* of the versions that are still there */
+    uint64_t last_doubted; /* see STORED_DOUBT */
     /* Compaction copies the catalog to a new log, while appends go to both. */
     struct log next;
     struct encoder copying;
@@ -64,6 +66,16 @@ bool journal_move(struct journal *journal, const struct extent *extent, uint64_t
 
 /* Cannot fail: room for it is set aside. The version is still in its set. */
 void journal_drop(struct journal *journal, struct version *version);
+
+/* A kill leaves all that is appended between these two, or none. Both come in one turn. */
+void journal_begin_group(struct journal *journal);
+void journal_end_group(struct journal *journal);
+
+/* A sync has failed. Cannot fail: room for it is set aside. */
+void journal_doubt_all(struct journal *journal);
+
+/* For a new daemon, whose own writes that failure cannot have lost. */
+void journal_limit_doubt(struct journal *journal);
 
 /* Why the last append failed. */
 int journal_report(const struct journal *journal, struct error *error);

@@ -277,6 +277,10 @@ static int take_record(struct replay *replay, struct cursor *records, struct err
     case STORED_DROP:
         status = take_drop(replay, &body, error);
         break;
+    case STORED_DOUBT:
+        cursor_read(&body, &replay->last_doubted, sizeof replay->last_doubted);
+        status = replay->only_version == 0 ? 0 : damaged(error, "a version file has a doubt");
+        break;
     case 0:
         return damaged(error, "a record is cut short, or its checksum is wrong");
     default:

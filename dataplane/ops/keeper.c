@@ -93,10 +93,13 @@ static int report_write(struct server *server, int status) {
 }
 
 static void request_done(struct disk_request *request) {
-    struct keeper *keeper = CONTAINER_OF(request, struct keeper, request);
+    struct server *server = CONTAINER_OF(request, struct server, keeper.request);
+    struct keeper *keeper = &server->keeper;
     keeper->busy = false;
-    if (request->action == DISK_SYNC && request->status < 0)
+    if (request->action == DISK_SYNC && request->status < 0) {
         keeper->sync_status = request->status;
+        journal_doubt_all(&server->store->journal);
+    }
     if (request->action == DISK_SAVE)
         keeper->save_status = request->status;
 }
@@ -171,15 +174,20 @@ static int encode_file(struct server *server, struct version *version) {
 }
 
 /* After a failed sync the kernel may have thrown writes away, and a second one would succeed
- * without them. So one failure stands for good. */
-static int sync_files(struct server *server) {
+ * without them. So one failure stands for this daemon, and for the versions that the next adopts.
+ */
+static int sync_files(struct server *server, const struct version *version) {
     struct keeper *keeper = &server->keeper;
     const struct spill_files *files = &server->store->spill;
     if (keeper->sync_status < 0)
         return error_set(&server->error, keeper->sync_status == -ENOSPC ? ENOSPC : EIO,
                          "syncing a spill file has failed (%s), so earlier writes may be lost; "
-                         "check the drive, and restart tarenad",
+                         "check the drive, restart tarenad, and publish it again",
                          strerror(-keeper->sync_status));
+    if (version->number <= server->store->journal.last_doubted)
+        return error_set(&server->error, EIO,
+                         "syncing a spill file failed before tarenad restarted, so earlier writes "
+                         "may be lost; publish it again");
     if (keeper->synced_files == files->count)
         return 0;
     submit(server, DISK_SYNC, files->files[keeper->synced_files++].fd, request_done);
@@ -198,7 +206,7 @@ static int run_stage(struct server *server, struct version *version) {
     case KEEPER_ENCODE:
         return encode_file(server, version);
     case KEEPER_SYNC:
-        return sync_files(server);
+        return sync_files(server, version);
     case KEEPER_SAVE:
         break;
     }

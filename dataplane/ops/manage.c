@@ -39,6 +39,7 @@ static int step_delete(struct op *op) {
         return refuse_missing_set(op, name);
     bool found = number == 0;
     bool had_file = false;
+    journal_begin_group(&op->server->store->journal);
     /* The set goes with its last version, so nothing here looks at it again. */
     for (struct version *version = TAILQ_FIRST(&set->published), *next; version; version = next) {
         next = TAILQ_NEXT(version, link);
@@ -48,6 +49,7 @@ static int step_delete(struct op *op) {
             found = true;
         }
     }
+    journal_end_group(&op->server->store->journal);
     if (!found)
         return error_set(op_error(op), ENOENT, "there is no version %" PRIu64 " of \"%.*s\"",
                          number, TEXT_ARGS(name));

@@ -157,6 +157,7 @@ static int replay_journal(struct recovery *recovery) {
     catalog->last_number = MAX(catalog->last_number, store->journal.origin.last_version);
     int status = replay_records(&recovery->journal, journal_records(&store->journal),
                                 store_path(store, JOURNAL_FILE).text, recovery->error);
+    store->journal.last_doubted = recovery->journal.last_doubted;
     const struct version *version;
     TAILQ_FOREACH (version, &catalog->published, catalog_link)
         store->journal.live_bytes += version->journal_bytes;
@@ -190,6 +191,7 @@ int server_recover(struct server *server, struct error *error) {
     if (status < 0)
         return status;
     catalog->dropping = dropping;
+    journal_limit_doubt(&store->journal);
     /* Holds, which kept old versions, have ended with their daemon. */
     for (struct set *set = catalog_seek(catalog, text_of("")); set; set = catalog_next(set))
         catalog_trim(catalog, set);
