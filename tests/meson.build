@@ -4,4 +4,5 @@ if cmocka_dep.found()
   subdir('support')
   subdir('unit')
   subdir('system')
+  subdir('faults')
 endif
