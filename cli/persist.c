@@ -35,7 +35,7 @@ const struct command persist_command = {
     .summary = "make a version safe from power loss",
     .description =
         "Write a version of the set NAME, by default the newest, to the daemon's spill\n"
-        "folders, and return once it is safe from power loss. It stays readable meanwhile.",
+        "folders, and return once it is safe from power loss.",
     .operands = {"NAME"},
     .required_operands = 1,
     .options = OPTION_BIT(OPTION_VERSION),
