@@ -17,8 +17,9 @@ static_assert(BLOCK_ALIGN_BYTES == 64 && LARGE_BLOCK_BYTES == 65536 && LARGE_ALI
                   CHECKED_BLOCK_BYTES == 16384 && SPILL_UNIT_BYTES == 65536 && ENTRY_BLOB == 1,
               "files of format 1 depend on these");
 
+/* Ids mostly come in order, so neighbours stay together, and share their cache misses. */
 static uint64_t hash_number(uint64_t number) {
-    return number * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return (number / 16 * UINT64_C(0x9e3779b97f4a7c15) >> 32) * 16 + number % 16;
 }
 
 static struct text key_of_extent(const void *extent) {

@@ -25,13 +25,25 @@ static size_t character_bytes(const char *at, size_t left) {
     return point < lowest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+/* How many bytes from the start, in whole words, are ASCII without NUL. */
+static size_t plain_words_bytes(struct text text) {
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t at = 0;
+    for (uint64_t word; text.size - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        if ((word | (word - ones)) & ones * 0x80)
+            break;
+    }
+    return at;
+}
+
 int name_check(struct text name, const char *what, struct error *error) {
     if (name.size == 0)
         return error_set(error, EINVAL, "the %s is empty", what);
     if (name.size > TARENA_MAX_NAME_BYTES)
         return error_set(error, E2BIG, "the %s \"%.40s...\" has %zu bytes; the limit is %d", what,
                          name.data, name.size, TARENA_MAX_NAME_BYTES);
-    for (size_t at = 0; at < name.size;) {
+    for (size_t at = plain_words_bytes(name); at < name.size;) {
         size_t length = character_bytes(name.data + at, name.size - at);
         if (length == 0)
             return error_set(error, EINVAL, "the %s is not UTF-8 text: byte %zu is 0x%02x", what,

@@ -79,6 +79,18 @@ TEST(a_name_is_utf8_and_nothing_else) {
     assert_contains(error.message, "byte 1 is 0x00");
 }
 
+TEST(each_byte_of_a_long_name_is_checked) {
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        for (size_t at = 0; at < 19; at++) {
+            char name[19];
+            memset(name, 1, sizeof name);
+            name[at] = (char)byte;
+            assert_int_equal(name_check((struct text){name, sizeof name}, "name", &error),
+                             byte > 0 && byte < 0x80 ? 0 : -EINVAL);
+        }
+    }
+}
+
 TEST(a_name_has_a_longest_length) {
     char name[TARENA_MAX_NAME_BYTES + 1];
     memset(name, 'n', sizeof name);
@@ -109,6 +121,7 @@ int main(void) {
         cmocka_unit_test(what_is_no_size_is_refused),
         cmocka_unit_test(sizes_are_written_to_a_tenth_of_their_unit),
         cmocka_unit_test(a_name_is_utf8_and_nothing_else),
+        cmocka_unit_test(each_byte_of_a_long_name_is_checked),
         cmocka_unit_test(a_name_has_a_longest_length),
         cmocka_unit_test(repair_replaces_only_the_bad_bytes),
         cmocka_unit_test(a_message_is_built_from_both_ends_and_cut_when_too_long),
