@@ -1,5 +1,6 @@
 import itertools
 import os
+import random
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("checked_store", "fault_sweep", "store_model")
 
 from checked_store import Store  # noqa: E402
+from fault_plan import FOR_GOOD  # noqa: E402
 from fault_sweep import SEEDS, stride_of  # noqa: E402
 
 
@@ -22,29 +24,36 @@ def make_store():
 
 
 @pytest.fixture
-def sweep(make_store):
-    """Runs `trial(store, N)` on a new store for N from 0, until its fault no longer comes up.
+def sweep(make_store, request):
+    """Runs `trial(store, N)` on a new store, for each of the chances that its fault has.
 
-    The fault has to have a chance at each of `places`, so that none drops out of the test
-    unnoticed. Unless seeds are given, only every `stride`th N is tried.
+    Some of those have to be at each of `places`, so that none drops out of the test unnoticed.
+    Unless seeds are given, only every `stride`th is taken.
     """
 
+    def run_once(trial, seed, number, options):
+        with make_store(**{"seed": seed, "stripes": 2 - seed % 2} | options) as store:
+            plan = store.daemon.plan
+            try:
+                trial(store, number)
+            except BaseException:
+                print(f"seed {seed}, N={number}, {plan.strikes} strikes from {plan.place}")
+                raise
+        return plan
+
     def run(trial, places, *, stride=1, **options):
+        stride = stride_of(stride)
         faults = 0
         for seed in SEEDS:
-            for number in itertools.count(0, stride_of(stride)):
-                with make_store(**{"seed": seed, "stripes": 2 - seed % 2} | options) as store:
-                    plan = store.daemon.plan
-                    try:
-                        trial(store, number)
-                    except BaseException:
-                        print(f"seed {seed}, N={number}, {plan.strikes} strikes from {plan.place}")
-                        raise
-                if plan.strikes == 0:
-                    break
-                faults += 1
-            assert number > 0
-            assert set(places) <= set(plan.places.decode().split(","))
+            rehearsal = run_once(trial, seed, FOR_GOOD, options)
+            assert set(places) <= set(rehearsal.places.decode().split(","))
+            # Timing changes their number a little, so the first one taken is not a late one.
+            first = random.Random(request.node.name).randrange(stride) % (
+                rehearsal.chances // 3 + 1
+            )
+            for number in range(first, rehearsal.chances, stride):
+                faults += run_once(trial, seed, number, options).strikes > 0
         print(f"{faults} faults")
+        assert faults > 0
 
     return run

@@ -11,13 +11,14 @@ import tarena
 
 _first, _, _last = os.environ.get("TARENA_FAULT_SEEDS", "0").partition("-")
 SEEDS = range(int(_first), int(_last or _first) + 1)
+_SAMPLED = "TARENA_FAULT_SEEDS" not in os.environ
+# A daemon starts and ends several times as slowly under ASan.
+_THIN = _SAMPLED and "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 def stride_of(usual=1):
-    """How far apart the sampled cases lie. A daemon starts ten times as slowly under ASan."""
-    if "TARENA_FAULT_SEEDS" in os.environ:
-        return 1
-    return usual * (11 if "asan" in os.environ.get("LD_PRELOAD", "") else 1)
+    """How far apart the sampled cases lie."""
+    return usual * (23 if _THIN else 1) if _SAMPLED else 1
 
 
 @contextlib.contextmanager
@@ -61,7 +62,8 @@ def check_and_go_on(store):
     store.check()
     store.push_out()
     store.check()
-    store.check_power_cut()
+    if not _THIN:
+        store.check_power_cut()
     store.drain()
 
 

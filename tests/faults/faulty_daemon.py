@@ -37,6 +37,7 @@ class FaultyDaemon:
         self.given_folders = stripes
         self._command += flags
         self._environment = os.environ | {
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=1:handle_segv=1",
             "TARENA_FAULT_PLAN": str(root / "plan"),
             "TARENA_FAULT_TRACE": str(self.trace),
             "TARENA_FAULT_FOLDERS": ":".join(map(str, self.folders)),

@@ -1,6 +1,7 @@
 """What a power cut could leave of the spill folders, worked out from daemon/trace.h's trace."""
 
 import enum
+import os
 import struct
 from collections import defaultdict
 
@@ -17,26 +18,37 @@ class Kind(enum.IntEnum):
     FAILED_SYNC = 5
 
 
-def apply(data, kind, offset, size, payload):
-    if kind == Kind.RESIZE:
-        del data[size:]
-    if kind == Kind.PUNCH:
-        size = max(min(size, len(data) - offset), 0)
-        payload = bytes(size)
-    else:
-        data.extend(bytes(max(offset + size - len(data), 0)))
-    if kind != Kind.RESIZE:
-        data[offset : offset + size] = payload
+class Image:
+    """A sparse file: zeros follow `data` up to `size`."""
+
+    def __init__(self, data=b"", size=0):
+        self.data, self.size = bytearray(data), size
+
+    def apply(self, kind, offset, size, payload):
+        if kind == Kind.RESIZE:
+            del self.data[size:]
+            self.size = size
+        elif kind == Kind.PUNCH:
+            size = max(min(size, len(self.data) - offset), 0)
+            self.data[offset : offset + size] = bytes(size)
+        else:
+            self.data.extend(bytes(max(offset - len(self.data), 0)))
+            self.data[offset : offset + size] = payload
+            self.size = max(self.size, offset + size)
+
+    def save(self, path):
+        path.write_bytes(self.data)
+        os.truncate(path, self.size)
 
 
 class File:
     def __init__(self):
-        self._durable = bytearray()
+        self._durable = Image()
         self.unsynced = []
 
     def sync(self):
         for change in self.unsynced:
-            apply(self._durable, *change)
+            self._durable.apply(*change)
         self.unsynced.clear()
 
     def fail_sync(self):
@@ -45,14 +57,14 @@ class File:
 
     def after_cut(self, random):
         """Each unsynced change is lost or kept, and a write may keep only a run of its sectors."""
-        data = bytearray(self._durable)
+        image = Image(self._durable.data, self._durable.size)
         for kind, offset, size, payload in self.unsynced if random else ():
             if kind == Kind.WRITE and random.random() < 0.5:
                 start, end = sorted(random.randrange(0, size + 1, SECTOR_BYTES) for _ in range(2))
-                apply(data, kind, offset + start, end - start, payload[start:end])
+                image.apply(kind, offset + start, end - start, payload[start:end])
             elif random.random() < 0.5:
-                apply(data, kind, offset, size, payload)
-        return data
+                image.apply(kind, offset, size, payload)
+        return image
 
 
 class Drive:
@@ -102,4 +114,4 @@ class Drive:
             for name in sorted(set().union(*listings)):
                 file = (random.choice(listings) if random else listings[0]).get(name)
                 if file:
-                    (folder / name).write_bytes(file.after_cut(random))
+                    file.after_cut(random).save(folder / name)

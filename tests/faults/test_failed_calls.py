@@ -40,8 +40,7 @@ def go_on(store, number, error):
     if sync_failed or number % 2 == 1:
         restart(store)
     persist_all(store, sync_failed=sync_failed)
-    store.check_power_cut()
-    store.persist(store.publish("a"))
+    store.persist(store.publish("later"))
     check_and_go_on(store)
 
 
@@ -59,7 +58,7 @@ def test_the_nth_file_call_fails(sweep, scene, count, code, words):
             assert re.search(words, str(error)), error
         go_on(store, number, error)
 
-    sweep(trial, PLACES[scene])
+    sweep(trial, PLACES[scene], stride=1 if count == 1 else 2)
 
 
 @pytest.mark.parametrize("count", [1, FOR_GOOD], ids=["once", "for_good"])

@@ -41,7 +41,7 @@ def places_in(size_bytes, chance):
     """A byte of each word of the header, and some of the rest."""
     header = [word + chance.randrange(4) for word in range(0, HEADER_BYTES, 4)]
     return [*header, *chance.sample(range(HEADER_BYTES, size_bytes), 24), size_bytes - 1][
-        :: stride_of()
+        :: min(stride_of(), 7)
     ]
 
 

@@ -113,10 +113,8 @@ def test_a_full_state_folder(make_store):
                 steps.append(store.publish(f"set{number}", 16))
         store.close_writers()
         store.check()
-        with raises(tarena.Error, "No space left", "state folder"):
-            for _ in range(4096):
-                store.hold_view(steps[-1])
-        store.let_go()
+        with store.open(steps[-1]) as reader, raises(tarena.Error, "No space left", "state folder"):
+            [reader.view("bias") for _ in range(4096)]
         store.check()
         restart(store)
         store.check()

@@ -41,7 +41,7 @@ def test_a_cut_after_every_change(make_store, seed, lost):
         # Where all that is unsynced is lost, only a sync makes a difference.
         changes = (kind for kind in drive.advance() if chance or kind == Kind.SYNC)
         outcomes = set()
-        for _ in itertools.islice(changes, 0, None, stride_of()):
+        for _ in itertools.islice(changes, 0, None, min(stride_of(), 7)):
             seen = store.boot_from(drive, chance)
             for model in models_at(store, drive.position):
                 model.assert_reboot_may_leave(seen)

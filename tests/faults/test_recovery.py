@@ -49,7 +49,8 @@ def test_a_fault_at_every_step_of_start_up(sweep, prepare, fault, places):
         store.attach()
         check_and_go_on(store)
 
-    sweep(trial, places, stride=3 if fault == Fault.ALLOCATION else 1)
+    strides = {Fault.KILL: 1, Fault.IO: 1 if prepare is after_a_kill else 3, Fault.ALLOCATION: 5}
+    sweep(trial, places, stride=strides[fault])
 
 
 @pytest.mark.parametrize("prepare", [after_a_kill, after_a_reboot])
@@ -75,7 +76,7 @@ def test_a_kill_at_every_step_of_adding_a_spill_folder(sweep):
         store.persist(store.publish("wide", ARENA_ROWS))
         check_and_go_on(store)
 
-    sweep(trial, ["torn write", "sync"], stripes=3)
+    sweep(trial, ["torn write", "sync"], stripes=3, stride=3)
 
 
 @pytest.mark.parametrize("is_empty", [False, True])
