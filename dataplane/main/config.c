@@ -193,7 +193,7 @@ static int set_ready_fd(struct config *config, const char *value, struct error *
 SWITCH(set_busy_poll, busy_poll, true)
 SWITCH(set_ephemeral, ephemeral, true)
 SWITCH(set_exit_with_parent, exit_with_parent, true)
-SWITCH(set_destroy, action, ACTION_DESTROY)
+SWITCH(set_destroy, action, MAX(config->action, ACTION_DESTROY)) /* --help still only prints */
 SWITCH(set_destroy_persisted, destroy_persisted, true)
 SWITCH(set_help, action, ACTION_HELP)
 SWITCH(set_version, action, ACTION_VERSION)

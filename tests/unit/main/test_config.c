@@ -22,6 +22,9 @@ TEST(the_defaults_are_as_documented) {
     require(config.core_count == 1 && config.max_clients == 4096 && config.ready_fd == -1);
     require(config.admission.writers == NO_GROUP && config.admission.readers == NO_GROUP);
     require(!config.busy_poll && !config.ephemeral && !config.exit_with_parent);
+    require(config.store.spill.folder_count == 0 && config.store.spill.size_bytes == 0);
+    require(config.watermarks.low_percent == 75 && config.watermarks.high_percent == 90);
+    require(!config.store.state_folder && !config.spill_threads_only && !config.destroy_persisted);
     require(setenv("TARENA_SOCKET", "from the environment", 1) == 0 && PARSE(NULL) == 0);
     assert_string_equal(config.socket, "from the environment");
 }
@@ -43,6 +46,59 @@ TEST(every_option_is_read) {
     require(PARSE("--cores=0-1023", "--cores=none") == 0 && config.core_count == 0);
     require(PARSE("-h") == 0 && config.action == ACTION_HELP);
     require(PARSE("--version") == 0 && config.action == ACTION_VERSION);
+}
+
+TEST(the_options_of_the_disk_tier_are_read) {
+    const struct spill_options *spill = &config.store.spill;
+    assert_int_equal(PARSE("--state-dir", "state", "--spill-dir", "b", "--spill-dir=a",
+                           "--spill-size", "2MiB", "--spill-watermarks", "0, 100",
+                           "--spill-io=Threads"),
+                     0);
+    assert_string_equal(config.store.state_folder, "state");
+    require(spill->folder_count == 2 && spill->size_bytes == 2 * MIB && !spill->nameless);
+    require(strcmp(spill->folders[0], "b") == 0 && strcmp(spill->folders[1], "a") == 0);
+    require(config.watermarks.low_percent == 0 && config.watermarks.high_percent == 100);
+    require(config.spill_threads_only && config.action == ACTION_SERVE);
+    require(PARSE("--spill-watermarks=50,50") == 0 && config.watermarks.low_percent == 50);
+    require(PARSE("--spill-io=threads", "--spill-io=auto") == 0 && !config.spill_threads_only);
+    require(PARSE("--spill-dir=a", "--ephemeral") == 0 && spill->nameless);
+}
+
+TEST(only_asking_for_it_destroys_what_was_persisted) {
+    require(PARSE("--spill-dir=a", "--destroy") == 0);
+    require(config.action == ACTION_DESTROY && !config.destroy_persisted);
+    require(PARSE("--destroy-persisted", "--spill-dir=a") == 0);
+    require(config.action == ACTION_DESTROY && config.destroy_persisted);
+    static const char *const destroyers[] = {"--destroy", "--destroy-persisted"};
+    for (size_t i = 0; i < ARRAY_COUNT(destroyers); i++) {
+        require(!PARSE("--spill-dir=a", destroyers[i], "--help") && config.action == ACTION_HELP);
+        require(!PARSE("--spill-dir=a", "--help", destroyers[i]) && config.action == ACTION_HELP);
+    }
+}
+
+#define assert_refused(phrase, ...)             \
+    do {                                        \
+        assert_true(PARSE(__VA_ARGS__) < 0);    \
+        assert_contains(error.message, phrase); \
+    } while (0)
+
+TEST(options_that_do_not_go_together_are_named) {
+    assert_refused("--spill-size needs a --spill-dir", "--spill-size=1G");
+    assert_refused("--destroy-persisted needs a --spill-dir", "--destroy-persisted");
+    assert_refused("between 1 MiB and 1 PiB", "--spill-dir=a", "--spill-size=0");
+    assert_refused("1 MiB each", "--spill-dir=a", "--spill-dir=b", "--spill-size=2047KiB");
+    assert_refused("with --state-dir", "--ephemeral", "--state-dir=a");
+    assert_refused("with --destroy", "--destroy", "--ephemeral");
+    assert_refused("with --destroy", "--ephemeral", "--spill-dir=a", "--destroy-persisted");
+}
+
+TEST(there_is_a_limit_to_the_spill_folders) {
+    const char *arguments[MAX_SPILL_FILES + 3] = {"tarenad"};
+    for (int i = 1; i <= MAX_SPILL_FILES; i++)
+        arguments[i] = "--spill-dir=a";
+    require(parse(arguments) == 0 && config.store.spill.folder_count == MAX_SPILL_FILES);
+    arguments[MAX_SPILL_FILES + 1] = "--spill-dir=b";
+    assert_int_equal(parse(arguments), -E2BIG);
 }
 
 TEST(a_bad_option_is_named) {
@@ -69,6 +125,16 @@ TEST(a_bad_option_is_named) {
         "--ready-fd=9999",
         "--writers=no such group",
         "--readers=4294967295",
+        "--state-dir",
+        "--spill-dir",
+        "--spill-io=uring",
+        "--spill-watermarks=75",
+        "--spill-watermarks=75,",
+        "--spill-watermarks=,90",
+        "--spill-watermarks=90,75",
+        "--spill-watermarks=75,101",
+        "--spill-watermarks=75,90,95",
+        "--destroy=yes",
     };
     for (size_t i = 0; i < ARRAY_COUNT(bad); i++) {
         require_that(PARSE(bad[i]) < 0, "%s was accepted", bad[i]);
@@ -81,6 +147,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_defaults_are_as_documented),
         cmocka_unit_test(every_option_is_read),
+        cmocka_unit_test(the_options_of_the_disk_tier_are_read),
+        cmocka_unit_test(only_asking_for_it_destroys_what_was_persisted),
+        cmocka_unit_test(options_that_do_not_go_together_are_named),
+        cmocka_unit_test(there_is_a_limit_to_the_spill_folders),
         cmocka_unit_test(a_bad_option_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
