@@ -1,4 +1,4 @@
-foreach name : ['allocator']
+foreach name : ['allocator', 'disk_copy', 'pin_table']
   test(
     'arena/' + name,
     executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [dataplane_dep, testing_dep]),

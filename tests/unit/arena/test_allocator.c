@@ -103,6 +103,65 @@ TEST(sizes_are_64_bits) {
     allocator_destroy(&allocator);
 }
 
+TEST(blocks_taken_at_their_offsets_leave_the_rest_free) {
+    for (uint64_t seed = 1, round = 0; round < 50; round++) {
+        struct block *blocks[SLOTS];
+        int count = 0;
+        require(allocator_init(&allocator, ARENA_BYTES));
+        memset(taken, false, UNITS);
+        struct block *rest = allocator.lowest;
+        for (uint64_t end = 0; count < SLOTS; count++) {
+            uint64_t size = (uint64_t)random_in(&seed, 1, 1500) * BLOCK_ALIGN_BYTES;
+            uint64_t offset =
+                align_up(end + (one_in(&seed, 2) ? 0 : (uint64_t)random_in(&seed, 1, 100000)),
+                         size >= LARGE_BLOCK_BYTES ? LARGE_ALIGN_BYTES : BLOCK_ALIGN_BYTES);
+            end = offset + size;
+            int status = allocator_take_at(&allocator, &rest, offset, size, &blocks[count]);
+            assert_int_equal(status, end <= ARENA_BYTES ? 0 : -EINVAL);
+            if (status < 0)
+                break;
+            require(blocks[count]->offset_bytes == offset && blocks[count]->size_bytes == size);
+            mark(blocks[count], true);
+        }
+        measure_model();
+        for (struct block *block; allocator.free_bytes > 0; mark(block, true))
+            require(allocator_take(&allocator, allocator_largest(&allocator), &block) == 0);
+        for (int i = 0; i < count; i++) {
+            mark(blocks[i], false);
+            allocator_give(&allocator, blocks[i]);
+        }
+        assert_int_equal(allocator_largest(&allocator), measure_model());
+        allocator_destroy(&allocator);
+    }
+}
+
+TEST(offsets_that_no_block_could_have_had_are_refused) {
+    static const uint64_t bad[][2] = {
+        {0, 64},
+        {128, 128},
+        {256, 0},
+        {256 + 32, 64},
+        {256, 96},
+        {256, 64 * KIB},
+        {MIB, 64},
+        {MIB - 64, 128},
+        {MIB + 64, 64},
+        {-UINT64_C(64), 128},
+        {4 * KIB, -4 * KIB},
+    };
+    struct block *block;
+    require(allocator_init(&allocator, MIB));
+    struct block *rest = allocator.lowest;
+    require(allocator_take_at(&allocator, &rest, 64, 128, &block) == 0);
+    for (size_t i = 0; i < ARRAY_COUNT(bad); i++)
+        require_that(allocator_take_at(&allocator, &rest, bad[i][0], bad[i][1], &block) == -EINVAL,
+                     "case %zu was accepted", i);
+    assert_int_equal(allocator.free_bytes, MIB - 128);
+    require(allocator_take_at(&allocator, &rest, MIB - 64, 64, &block) == 0 && !rest);
+    assert_int_equal(allocator_take_at(&allocator, &rest, MIB, 64, &block), -EINVAL);
+    allocator_destroy(&allocator);
+}
+
 TEST(an_extent_lasts_as_long_as_any_pin) {
     static struct arena arena;
     struct extent *extent;
@@ -122,6 +181,8 @@ int main(void) {
         cmocka_unit_test(it_agrees_with_a_map_of_the_bytes),
         cmocka_unit_test(the_largest_size_can_be_had_among_many_near_it),
         cmocka_unit_test(sizes_are_64_bits),
+        cmocka_unit_test(blocks_taken_at_their_offsets_leave_the_rest_free),
+        cmocka_unit_test(offsets_that_no_block_could_have_had_are_refused),
         cmocka_unit_test(an_extent_lasts_as_long_as_any_pin),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

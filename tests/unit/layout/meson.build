@@ -1,4 +1,4 @@
-foreach name : ['box', 'piece', 'selection', 'shard_index']
+foreach name : ['box', 'piece', 'reach', 'selection', 'shard_index']
   test(
     'layout/' + name,
     executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [shm_dep, testing_dep]),

@@ -22,3 +22,10 @@ test(
   suite: ['unit', 'threads'],
   timeout: 300,
 )
+
+test(
+  'spill/space',
+  executable('test_space', 'test_space.c', dependencies: [dataplane_dep, testing_dep]),
+  suite: 'unit',
+  timeout: 300,
+)
