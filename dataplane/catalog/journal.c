@@ -109,7 +109,8 @@ int journal_open(struct journal *journal, int folder_fd, const char *path, struc
     uint32_t type = stored_take(&records, &body);
     cursor_read(&body, &journal->origin, sizeof journal->origin);
     struct text arena_path = cursor_text(&body);
-    if (type != STORED_ORIGIN || body.failed)
+    if (type != STORED_ORIGIN || body.failed || cursor_left(&body) > 0 ||
+        journal->origin.last_version > INT64_MAX)
         return error_set(error, EBADMSG, "%s is damaged in its first record", path);
     journal->arena_path = strndup(arena_path.data, arena_path.size);
     return journal->arena_path ? 0 : error_out_of_memory(error);

@@ -141,8 +141,11 @@ static int take_begin(struct replay *replay, struct cursor *body, struct error *
     if (stored.flags & ~TARENA_HAS_STEP)
         return unknown(error, "a version with the flags", stored.flags);
     if (stored.version == 0 || stored.version > INT64_MAX || replay_find(replay, stored.version) ||
+        replay_saw_drop(replay, stored.version) ||
         (replay->only_version != 0 && stored.version != replay->only_version))
         return damaged(error, "a version's number is impossible");
+    if (stored.world == 0 || stored.world > TARENA_MAX_WORLD)
+        return damaged(error, "a version's number of writers is impossible");
     int status = name_check(record.begin.set, "set name", error);
     if (status == 0 && record.begin.run.size > 0)
         status = name_check(record.begin.run, "run token", error);
@@ -174,8 +177,11 @@ static int take_shard(struct replay *replay, struct record *record, struct shard
         size_bytes > extent->size_bytes - stored.offset_bytes ||
         stored.offset_bytes % element_bytes != 0 || (replay->only_version != 0 && !extent->copy) ||
         (spec->kind == ENTRY_BLOB &&
-         (stored.offset_bytes != 0 || size_bytes != (uint64_t)spec->shape[0])))
+         (stored.offset_bytes != 0 || size_bytes != (uint64_t)spec->shape[0] ||
+          size_bytes > TARENA_MAX_BLOB_BYTES)))
         return damaged(error, "a shard lies outside its extent");
+    if (stored.rank >= record->version->world)
+        return damaged(error, "a shard is of none of its version's writers");
     record->shard.rank = (uint32_t)stored.rank;
     record->shard.extent = extent;
     record->shard.offset_bytes = stored.offset_bytes;

@@ -173,6 +173,12 @@ void draft_commit(struct server *server, struct draft *draft, uint32_t rank) {
 /* The journal's last record of it is what publishes it, whatever happens next. */
 static int publish(struct server *server, struct draft *draft, int64_t budget) {
     struct version *version = draft->version;
+    /* The next daemon would take a higher one for damage. */
+    if (unlikely(server->catalog.last_number == INT64_MAX))
+        return error_set(&server->error, EOVERFLOW,
+                         "version numbers are used up; remove %" PRId64
+                         ".version from the spill folder, and run `tarenad --destroy`",
+                         INT64_MAX);
     struct stored_publish stored = {server->catalog.last_number + 1, clock_unix_ns(),
                                     draft->keep ?: version->set->keep,
                                     draft->keep_persisted ?: version->set->keep_persisted};

@@ -175,8 +175,10 @@ int server_recover(struct server *server, struct error *error) {
     struct store *store = server->store;
     struct catalog *catalog = &server->catalog;
     struct recovery recovery = {.server = server, .error = error};
+    /* The sizes that they are about to get, so a file that was cut short costs only its blocks. */
     for (uint32_t index = 0; index < store->spill.count; index++)
-        recovery.spill_file_bytes[index] = store->spill.files[index].size_bytes;
+        recovery.spill_file_bytes[index] =
+            MAX(store->spill.files[index].size_bytes, store->spill.files[index].limit_bytes);
     recovery.journal = new_replay(&recovery, 0);
     store->journal.catalog = catalog;
     int status = (store->adopted ? replay_journal(&recovery) : 0) ?: take_version_files(&recovery);

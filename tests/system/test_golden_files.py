@@ -3,15 +3,18 @@ daemon that has to change."""
 
 import fcntl
 import hashlib
+import os
 import struct
 
 import golden_store
 import pytest
 import stored_files
 from golden_store import ARENA_FILE, describe, digest
-from spill_support import JOURNAL, PINS, evict_all, take_arena, tiers
-from stored_files import BEGIN, EXTENT, TENSOR, Record, read_log, rewrite_log
-from system_support import MIB, wait_until
+from spill_support import JOURNAL, PINS, SPILL_FILE, evict_all, take_arena, tiers
+from stored_files import BEGIN, DROP, EXTENT, TENSOR, Record, read_log, rewrite_log
+from system_support import KIB, MIB, raises, wait_until
+
+import tarena
 
 VERSIONS = golden_store.versions()
 
@@ -152,3 +155,35 @@ def test_what_a_later_release_adds_is_refused_and_not_taken_for_damage(store, ev
     before = store.files()
     store.run().expect_failure(path, novelty, "newer release", "upgrade")
     assert store.files() == before
+
+
+def test_a_dropped_number_cannot_begin_again(store):
+    golden_store.unpack(store, rebooted=False)
+    path = store.state_dir / JOURNAL
+    (origin, *rest), _ = read_log(path)
+    drop = Record(DROP, struct.pack("<Q", line_of("large")["version"]))
+    rewrite_log(path, [origin, drop, *rest])
+    store.run().expect_failure(path, "damaged", "number")
+
+
+def test_a_stray_file_that_uses_up_the_numbers_does_not_spoil_the_journal(store):
+    golden_store.unpack(store, rebooted=True)
+    stray = store.spill_dirs[0] / f"{2**63 - 1}.version"
+    stray.touch()
+    with raises(tarena.Error, "used up", stray.name):
+        store.start().put("new", 1)
+    assert_store(store.restart(), [line for line in VERSIONS if line["reboot"]])
+    store.stop()
+    stray.unlink()
+    store.run("--destroy").expect_success()
+    assert store.start().put("new", 1) < 2**63 - 1
+
+
+def test_a_spill_file_that_was_cut_short_loses_only_the_bytes_that_are_gone(store, event):
+    os.truncate(store.spill_dirs[1] / SPILL_FILE, 64 * KIB)
+    lines = [line for line in VERSIONS if line[event]]
+    for start in (store.start, store.restart):
+        client = start()
+        assert sum(len(client.versions(name)) for name in client.keys()) == len(lines)  # noqa: SIM118
+        with client.read("large") as reader, raises(tarena.Error, "striped", "damaged"):
+            reader.get("striped")
