@@ -30,7 +30,17 @@ OPTIONS = {
         "-Db_sanitize=thread",
         "-Db_lundef=false",
     ],
+    "fuzz": [
+        "-Dpython=disabled",
+        "-Dtests=enabled",
+        "-Doptimization=1",
+        "-Db_sanitize=address,undefined",
+        "-Db_lundef=false",
+        "-Dc_args=-fno-sanitize-recover=all -fsanitize=fuzzer-no-link",
+    ],
 }
+COMPILERS = {"fuzz": shutil.which("clang-14") or "clang"}
+TARGETS = {"fuzz": ["tests/fuzz/fuzz_records", "tests/fuzz/fuzz_store"]}
 
 
 def _run_quietly(*command: str | Path) -> bool:
@@ -54,7 +64,8 @@ def configure(name: str) -> bool:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     native_file = folder / "python.ini"
-    native_file.write_text(f"[binaries]\npython = '{sys.executable}'\n")
+    compiler = f"c = '{COMPILERS[name]}'\n" if name in COMPILERS else ""
+    native_file.write_text(f"[binaries]\npython = '{sys.executable}'\n{compiler}")
     if not _run_quietly("meson", "setup", folder, ROOT, "--native-file", native_file, *options):
         return False
     stamp.write_text(wanted)
@@ -64,7 +75,8 @@ def configure(name: str) -> bool:
 def build(name: str) -> bool:
     if not (BUILD_ROOT / name).exists():
         print(f"dev: compiling in {BUILD_ROOT / name}", file=sys.stderr, flush=True)
-    return configure(name) and _run_quietly("ninja", "--quiet", "-C", BUILD_ROOT / name)
+    targets = TARGETS.get(name, [])
+    return configure(name) and _run_quietly("ninja", "--quiet", "-C", BUILD_ROOT / name, *targets)
 
 
 if __name__ == "__main__":

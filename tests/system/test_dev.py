@@ -169,7 +169,9 @@ def test_huge_pages_go_back_and_others_stay(tmp_path, interruption):
     assert setting.read_text() == "13\n"
 
 
-@pytest.mark.parametrize("arguments", [[], ["nonsense"], ["lint", "x"], ["build", "x"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["nonsense"], ["lint", "x"], ["build", "x"], ["fuzz", "x"]]
+)
 def test_misuse_shows_the_usage(arguments):
     result = run(ROOT / "dev", *arguments)
     assert result.returncode == 2

@@ -1,0 +1,48 @@
+golden_store = custom_target(
+  input: '../golden/format1.tar.xz',
+  output: 'format1',
+  command: [find_program('tar'), '-xJf', '@INPUT@', '-C', '@OUTDIR@', '--touch', '--no-same-owner'],
+)
+
+fuzz_deps = [dataplane_dep, testing_dep]
+fuzz_lib = static_library(
+  'fuzz',
+  'golden.c',
+  'guided.c',
+  'invariants.c',
+  'mutate.c',
+  'scratch.c',
+  c_args: '-DGOLDEN_FOLDER="@0@"'.format(golden_store.full_path()),
+  dependencies: fuzz_deps,
+)
+
+# How many mutations of each kind of file the tests run.
+foreach name, rounds : {'records': '6000', 'store': '120'}
+  test(
+    'fuzz/' + name,
+    executable(
+      'test_' + name,
+      name + '.c',
+      'seeded.c',
+      c_args: '-DFINDINGS_FOLDER="@0@"'.format(meson.current_source_dir() / 'findings'),
+      link_with: fuzz_lib,
+      dependencies: fuzz_deps,
+    ),
+    args: rounds,
+    depends: golden_store,
+    suite: 'unit',
+    timeout: 300,
+  )
+
+  # For ./dev fuzz.
+  if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
+    executable(
+      'fuzz_' + name,
+      name + '.c',
+      link_args: '-fsanitize=fuzzer',
+      link_depends: golden_store,
+      link_whole: fuzz_lib,
+      dependencies: fuzz_deps,
+    )
+  endif
+endforeach
