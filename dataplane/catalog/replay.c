@@ -13,9 +13,9 @@ struct known_version {
 /* The checksum held, so a later release wrote this. Calling it damage would give its bytes up. */
 #define unknown(error, what, number) error_set(error, EPROTONOSUPPORT, what " %u", number)
 
-static_assert(BLOCK_ALIGN_BYTES == 64 && LARGE_BLOCK_BYTES == 65536 && LARGE_ALIGN_BYTES == 4096 &&
-                  CHECKED_BLOCK_BYTES == 16384 && SPILL_UNIT_BYTES == 65536 && ENTRY_BLOB == 1,
-              "files of format 1 depend on these");
+static_assert(BLOCK_ALIGN_BYTES == 64 && LARGE_ALIGN_BYTES == 4096, "frozen in format 1");
+static_assert(LARGE_BLOCK_BYTES == 65536 && CHECKED_BLOCK_BYTES == 16384, "frozen in format 1");
+static_assert(SPILL_UNIT_BYTES == 65536 && ENTRY_BLOB == 1, "frozen in format 1");
 
 /* Ids mostly come in order, so neighbours stay together, and share their cache misses. */
 static uint64_t hash_number(uint64_t number) {

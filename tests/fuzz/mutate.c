@@ -31,7 +31,7 @@ static uint64_t changed(struct mutant *mutant, uint64_t value, size_t size_bytes
     static const uint64_t steps[] = {1, 1, 1, 2, 8, 64, 64, 4 * KIB, 16 * KIB, 64 * KIB, MIB};
     uint64_t step = steps[below(mutant, ARRAY_COUNT(steps))];
     uint64_t bit = UINT64_C(1) << below(mutant, 8 * size_bytes);
-    uint64_t sign = UINT64_C(1) << (8 * size_bytes - 1);
+    uint64_t sign = UINT64_C(1) << (8 * size_bytes - 1) % 64;
     uint64_t choices[] = {value + step, value - step, value ^ bit, value * 2,
                           value / 2,    bit,          bit - 1,     0,
                           -step,        sign - step,  sign,        below(mutant, 24)};

@@ -8,7 +8,7 @@
 #include "tests/support/testing.h"
 
 #if defined(__SANITIZE_ADDRESS__)
-#define SLOWDOWN 3
+#define SLOWDOWN 2
 #else
 #define SLOWDOWN 1
 #endif

@@ -38,7 +38,7 @@ static uint64_t locate(const struct piece *piece, int64_t number, int64_t *index
 }
 
 static struct reach touch(const struct piece *piece, bool *touched) {
-    struct reach reach = {UINT64_MAX, 0};
+    struct reach reach = {MOST_BYTES, 0};
     uint64_t element_bytes = (uint64_t)dtype_size(piece->dtype);
     for (int64_t number = 0; number < piece->elements; number++) {
         int64_t index[TARENA_MAX_DIMS];
@@ -102,7 +102,7 @@ TEST(parts_are_narrow_and_give_each_element_once_in_order) {
     for (uint64_t round = 0; round < ROUNDS; round++) {
         uint64_t seed = round;
         struct piece piece;
-        struct piece part;
+        struct piece part = {0};
         if (!random_piece(&seed, &piece))
             continue;
         piece.whole = one_in(&seed, 2);
