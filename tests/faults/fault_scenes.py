@@ -55,15 +55,18 @@ def bloat_journal(store):
 
 
 def compaction(store):
+    """Versions go that it has copied, is copying and has yet to copy, and others come."""
     doomed = store.publish("a", persist=True)
-    store.publish("b")
-    store.publish("c")
+    for name in "bcdef":
+        store.publish(name, rows=16)
     store.daemon.plan.compaction_pace = Pace.HELD
     bloat_journal(store)
     yield
     store.daemon.plan.compaction_pace = Pace.SLOW
     store.delete("a", doomed)
-    store.publish("c")
+    store.publish("f")
+    store.delete("c")
+    store.delete("b")
     store.daemon.plan.compaction_pace = Pace.NORMAL
     wait_until(lambda: store.daemon.plan.strikes or store.client.stats()["journal"]["compactions"])
 

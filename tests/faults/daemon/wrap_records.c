@@ -29,7 +29,7 @@ WRAP(void, journal_compact, struct journal *journal, int64_t budget) {
     int64_t pace = plan->compaction_pace;
     if (pace == PACE_HELD || (pace == PACE_SLOW && !appended))
         return;
-    __real_journal_compact(journal, pace == PACE_SLOW ? 2 : budget);
+    __real_journal_compact(journal, pace == PACE_SLOW ? 4 : budget);
     appended = false;
     plan_step("journal_compact");
 }
