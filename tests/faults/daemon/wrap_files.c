@@ -33,7 +33,7 @@ static int shorten(int fd, const struct iovec *vectors, int count, struct iovec 
     else if (unit_bytes == SECTOR_BYTES)
         size_bytes -= size_bytes / 2;
     int used = 0;
-    for (; size_bytes > 0; size_bytes -= part[used++].iov_len)
+    for (; used < count && size_bytes > 0; size_bytes -= part[used++].iov_len)
         part[used] = (struct iovec){vectors[used].iov_base, MIN(vectors[used].iov_len, size_bytes)};
     return used;
 }
