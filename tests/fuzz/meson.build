@@ -1,7 +1,8 @@
+tar_flags = ['--touch', '--no-same-owner', '--recursive-unlink']
 golden_store = custom_target(
   input: '../golden/format1.tar.xz',
   output: 'format1',
-  command: [find_program('tar'), '-xJf', '@INPUT@', '-C', '@OUTDIR@', '--touch', '--no-same-owner'],
+  command: [find_program('tar'), '-xJf', '@INPUT@', '-C', '@OUTDIR@', tar_flags],
 )
 
 fuzz_deps = [dataplane_dep, testing_dep]

@@ -116,9 +116,9 @@ static void change_everywhere(struct mutant *mutant, struct range body) {
 }
 
 static void change_log(struct mutant *mutant) {
-    static const uint8_t types[] = {STORED_ORIGIN, STORED_EXTENT, STORED_EXTENT, STORED_EXTENT,
-                                    STORED_BEGIN,  STORED_TENSOR, STORED_TENSOR, STORED_TENSOR,
-                                    STORED_TENSOR, STORED_DROP,   STORED_PUBLISH};
+    static const uint8_t types[] = {STORED_ORIGIN, STORED_EXTENT, STORED_EXTENT,  STORED_EXTENT,
+                                    STORED_BEGIN,  STORED_TENSOR, STORED_TENSOR,  STORED_TENSOR,
+                                    STORED_TENSOR, STORED_DROP,   STORED_PUBLISH, STORED_DOUBT};
     uint64_t type = types[below(mutant, sizeof types)];
     struct range record = pick_record(mutant, type);
     struct range other = pick_record(mutant, types[below(mutant, sizeof types)]);
@@ -144,7 +144,7 @@ static void change_log(struct mutant *mutant) {
         mutant->size = other.at;
         break;
     case 4:
-        set_field(mutant, record.at + 8, 4, below(mutant, STORED_DROP + 2));
+        set_field(mutant, record.at + 8, 4, below(mutant, STORED_DOUBT + 2));
         break;
     case 5:
         change_field(mutant, (struct range){0, sizeof(struct log_header)}, other);

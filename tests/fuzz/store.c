@@ -151,6 +151,7 @@ static void serve_and_restart(bool rebooted) {
         publish();
     struct survey before = check_server();
     uint64_t last_number = server.catalog.last_number;
+    uint64_t last_doubted = store.journal.last_doubted;
     read_extents(&before);
     bytes_free(&before.extents);
     stop();
@@ -159,7 +160,7 @@ static void serve_and_restart(bool rebooted) {
     insist(start(rebooted) == 0);
     struct survey after = check_server();
     insist(store.adopted && after.digest == before.digest);
-    insist(server.catalog.last_number == last_number);
+    insist(server.catalog.last_number == last_number && store.journal.last_doubted == last_doubted);
     bytes_free(&after.extents);
     stop();
 }

@@ -19,7 +19,7 @@ import ml_dtypes  # noqa: F401 (gives NumPy the dtypes that it lacks)
 import numpy as np
 from golden_store import ARCHIVE, MANIFEST, describe, digest
 from spill_support import JOURNAL, Store, evict_all
-from stored_files import PUBLISH, read_log, rewrite_log, set_origin
+from stored_files import DOUBT, PUBLISH, Record, read_log, rewrite_log, set_origin
 
 # Past any clock, so that only the files can keep a daemon from using these numbers again.
 FIRST_VERSION = 1 << 60
@@ -136,6 +136,13 @@ def publish_large(client):
     return draft.reserve("striped", (1100, 301), "float32").publish()
 
 
+def restart_after_failed_sync(store):
+    store.stop()
+    records, tail = read_log(store.state_dir / JOURNAL)
+    rewrite_log(store.state_dir / JOURNAL, [*records, Record(DOUBT, b"\xff" * 8)], tail)
+    return store.start()
+
+
 def compact_journal(client):
     while client.stats()["journal"]["compactions"] == 0:
         client.put("x" * 1000, 0)
@@ -150,7 +157,9 @@ def fill(store):
     client = store.start()
     floor.unlink()
 
-    lines = [publish_dtypes(client), publish_large(client)]
+    lines = [Draft(client, "doubted").put("w", (10,)).publish()]
+    client = restart_after_failed_sync(store)
+    lines += [publish_dtypes(client), publish_large(client)]
     compact_journal(client)
     lines += [publish_sharded(client), Draft(client, "nothing", persist=True).publish()]
     for step in range(5):

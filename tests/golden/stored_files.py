@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-ORIGIN, EXTENT, BEGIN, TENSOR, PUBLISH, DROP = range(1, 7)
+ORIGIN, EXTENT, BEGIN, TENSOR, PUBLISH, DROP, DOUBT = range(1, 8)
 HEADER_BYTES = 32
 
 

@@ -52,13 +52,13 @@ def assert_store(client, lines):
 
 def test_the_golden_files_are_the_frozen_ones():
     both = golden_store.ARCHIVE.read_bytes() + golden_store.MANIFEST.read_bytes()
-    assert hashlib.sha256(both).hexdigest()[:32] == "8ce660585f9efca5a5ba63a92d17215d"
+    assert hashlib.sha256(both).hexdigest()[:32] == "0eede2f9ae890b4519bd7e876d757d5b"
 
 
 def test_they_are_laid_out_as_documented_and_leave_nothing_out(store):
     golden_store.unpack(store, rebooted=False)
     records, tail = read_log(store.state_dir / JOURNAL)
-    assert {record.type for record in records} == set(range(1, 7))
+    assert {record.type for record in records} == set(range(1, 8))
     assert any(tail)
     assert len(stored_files.read_pins(store.state_dir / PINS)) == 4
     path = store.spill_dirs[0] / f"{line_of('large')['version']}.version"
@@ -102,6 +102,18 @@ def test_sets_keep_as_many_versions_as_they_did(store, event):
     client = store.start()
     new = [client.put("kept", 0, persist=persist) for persist in [True] * 3 + [False] * 4]
     assert client.versions("kept") == new[1:3] + new[4:]
+
+
+def test_only_versions_from_before_the_failed_sync_cannot_be_persisted(store):
+    golden_store.unpack(store, rebooted=False)
+    client = store.start()
+    with raises(tarena.Error, "syncing", "publish it again"):
+        client.persist("doubted")
+    for name in ("spilled", "resident"):
+        client.persist(name)
+    client = store.reboot()
+    for name in ("spilled", "resident"):
+        assert_version(client, line_of(name))
 
 
 def test_extents_are_adopted_where_they_were(store):
