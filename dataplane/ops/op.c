@@ -151,10 +151,11 @@ static void end_op(struct op *op, int status) {
         op->type->finish(op, status);
     if (unlikely(op->timed))
         TAILQ_REMOVE(&server->timed, op, timed_link);
+    if (unlikely(op->load))
+        load_release(op->load);
     if (likely(!op->started))
         return;
     leave_list(op);
-    load_release(op->load);
     TAILQ_REMOVE(&channel->ops, op, channel_link);
     channel->op_count--;
     channel->session->op_bytes -= footprint_bytes(&op->request);
