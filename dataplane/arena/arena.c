@@ -27,7 +27,7 @@ struct extent *extent_create_bare(struct arena *arena, uint64_t size_bytes) {
 
 int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **out) {
     struct block *block;
-    int status = allocator_take(&arena->allocator, size_bytes, &block);
+    int status = arena_take(arena, size_bytes, &block);
     if (status < 0)
         return status;
     struct extent *extent = extent_create_bare(arena, block->size_bytes);

@@ -1,6 +1,8 @@
 /* The arena's bytes, handed out as reference-counted extents. */
 #pragma once
 
+#include <errno.h>
+
 #include "dataplane/arena/allocator.h"
 #include "dataplane/arena/disk_copy.h"
 
@@ -38,6 +40,7 @@ struct arena {
     uint64_t extents;
     uint64_t last_id;
     uint32_t last_mark;
+    bool closed; /* no block is handed out, as what is free is being saved up for one request */
     /* Gives back the disk space of a copy that is going. NULL without a disk. */
     void (*release_copy)(struct arena *arena, const struct disk_copy *copy);
     TAILQ_HEAD(, extent) queues[QUEUE_KINDS];
@@ -48,7 +51,17 @@ struct arena {
 bool arena_init(struct arena *arena, char *base, uint64_t size_bytes);
 void arena_destroy(struct arena *arena);
 
-/* The new extent has one reference. Fails as allocator_take() does. */
+/* Fails as allocator_take() does. */
+static inline int arena_take(struct arena *arena, uint64_t size_bytes, struct block **out) {
+    return unlikely(arena->closed) ? -ENOSPC : allocator_take(&arena->allocator, size_bytes, out);
+}
+
+/* The most that arena_take() would give. */
+static inline uint64_t arena_largest(const struct arena *arena) {
+    return unlikely(arena->closed) ? 0 : allocator_largest(&arena->allocator);
+}
+
+/* The new extent has one reference. Fails as arena_take() does. */
 int extent_create(struct arena *arena, uint64_t size_bytes, struct extent **out);
 
 /* One with a reference and no block, or NULL when out of memory. */

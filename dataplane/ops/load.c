@@ -48,8 +48,7 @@ int load_whole(struct server *server, struct extent *extent, struct load **out) 
     if (extent->block)
         return -EBUSY;
     struct load *load = malloc(sizeof *load);
-    int status = load ? allocator_take(&server->arena.allocator, extent->size_bytes, &extent->block)
-                      : -ENOMEM;
+    int status = load ? arena_take(&server->arena, extent->size_bytes, &extent->block) : -ENOMEM;
     if (status < 0) {
         free(load);
         return status;

@@ -189,6 +189,8 @@ void ops_run(struct server *server) {
     struct op *op = TAILQ_FIRST(&server->runnable);
     if (op) {
         leave_list(op);
+        if (unlikely(op == server->tier.favoured))
+            tier_favour(server, NULL);
         take_step(op);
     }
 }

@@ -35,7 +35,8 @@ struct op {
     struct cursor body;
     struct copy_job *job;  /* that workers may be in; the op does not end before they leave */
     struct load *load;     /* see op_make_resident() */
-    uint64_t wanted_bytes; /* these three: see tier_await_room() */
+    uint64_t wanted_bytes; /* these four: see tier_await_room() */
+    uint64_t overdue_bytes;
     int64_t starved_since_ns;
     bool starved;
     struct op_list *list; /* that it waits in, if any */

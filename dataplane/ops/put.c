@@ -220,7 +220,7 @@ static bool window_is_full(const struct op *op, const struct put *put) {
            part_count(put) - put->parts_done >= WINDOW_PIECES ||
            (server->tier.on && put->unplaced > 0 &&
             (uint64_t)(put->unplaced * dtype_size(put->item.spec.dtype)) >
-                allocator_largest(&server->arena.allocator));
+                arena_largest(&server->arena));
 }
 
 static int fill(struct op *op, struct put *put) {

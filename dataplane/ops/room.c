@@ -144,7 +144,7 @@ int room_await(struct op *op, uint64_t size_bytes) {
     if (op_settle(op) == OP_WAIT)
         return OP_WAIT;
     bool hope = op->server->tier.on && (is_starved(op) ? windows_could_free(op, size_bytes)
-                                                    : could_fit(op->server, size_bytes));
+                                                       : could_fit(op->server, size_bytes));
     return hope ? tier_await_room(op, size_bytes) : room_refuse(op, size_bytes);
 }
 
@@ -190,7 +190,7 @@ static int measure_with_spill(struct op *op, uint64_t size_bytes, bool is_rest,
 }
 
 int room_measure(struct op *op, uint64_t size_bytes, bool is_rest, uint64_t *room_bytes) {
-    *room_bytes = MIN(allocator_largest(&op->server->arena.allocator), size_bytes);
+    *room_bytes = MIN(arena_largest(&op->server->arena), size_bytes);
     if (*room_bytes == size_bytes)
         return 0;
     if (op->server->tier.on)

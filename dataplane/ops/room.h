@@ -28,6 +28,7 @@ int room_await_staging(struct op *op, uint64_t size_bytes);
 static inline void room_found(struct op *op) {
     op->starved = false;
     op->starved_since_ns = 0;
+    op->overdue_bytes = 0;
 }
 
 /* Gives -ENOSPC, and says who has the space. */

@@ -272,9 +272,17 @@ int tier_await_room(struct op *op, uint64_t size_bytes) {
         tier->retry_ns = 0;
     op->wanted_bytes = size_bytes;
     op->starved = false;
+    /* By then it would have had its room, had smaller requests not kept taking it. */
+    op->overdue_bytes = op->overdue_bytes ?: tier->evicted_bytes + op->server->arena.size_bytes;
     tier->wanted_bytes = MAX(tier->wanted_bytes, size_bytes);
     tier->offered_bytes = UINT64_MAX;
     return op_wait_in(op, &tier->awaiting_room);
+}
+
+void tier_favour(struct server *server, struct op *op) {
+    server->tier.favoured = op;
+    server->tier.offered_bytes = UINT64_MAX;
+    server->arena.closed = op;
 }
 
 /* Wakes those that fit, in their order. True if there were any. */
@@ -283,12 +291,17 @@ static bool offer_room(struct server *server) {
     uint64_t free_bytes = server->arena.allocator.free_bytes;
     if (free_bytes == tier->offered_bytes)
         return false;
-    tier->offered_bytes = free_bytes;
+    uint64_t offered_bytes = tier->offered_bytes = free_bytes;
     tier->wanted_bytes = 0;
     uint64_t largest_bytes = allocator_largest(&server->arena.allocator);
     for (struct op *op = TAILQ_FIRST(&tier->awaiting_room), *next; op; op = next) {
         next = TAILQ_NEXT(op, list_link);
+        if (tier->favoured && op != tier->favoured)
+            continue;
         if (op->wanted_bytes > MIN(largest_bytes, free_bytes)) {
+            if (!tier->favoured && free_bytes == offered_bytes &&
+                tier->evicted_bytes > op->overdue_bytes)
+                tier_favour(server, op);
             tier->wanted_bytes = MAX(tier->wanted_bytes, op->wanted_bytes);
             continue;
         }
@@ -296,7 +309,7 @@ static bool offer_room(struct server *server) {
         op->starved_since_ns = 0;
         op_wake(op);
     }
-    return free_bytes != tier->offered_bytes;
+    return free_bytes != offered_bytes;
 }
 
 bool tier_has_more_to_free(const struct server *server) {
@@ -308,12 +321,15 @@ static bool starve_waiters(struct server *server) {
     struct tier *tier = &server->tier;
     int64_t now_ns = server->poller.now_ns;
     if (spill_is_writing(&tier->spill) || keeper_is_freeing(&server->keeper) ||
-        now_ns < tier->starve_ns)
+        now_ns < tier->starve_ns ||
+        (tier->favoured && tier->favoured->list != &tier->awaiting_room))
         return false;
+    tier_favour(server, NULL);
     tier->starve_ns = now_ns + STARVE_INTERVAL_NS;
     move_reserve_aside(server);
     for (struct op *op; (op = TAILQ_FIRST(&tier->awaiting_room));) {
         op->starved = true;
+        op->overdue_bytes = 0;
         op->starved_since_ns = op->starved_since_ns ?: now_ns;
         op_wake(op);
     }

@@ -31,6 +31,7 @@ struct tier {
     int write_status; /* of the last write that ended */
     int64_t retry_ns; /* after a failure, nothing is written for eviction until then */
     struct op_list awaiting_room;
+    struct op *favoured;    /* the arena is closed until its next step */
     uint64_t wanted_bytes;  /* the most that one of those wants in one piece */
     uint64_t offered_bytes; /* what was free when they were last looked at */
     int64_t collect_ns;
@@ -62,6 +63,9 @@ int tier_write(struct server *server, struct extent *extent);
 /* Gives OP_WAIT. The op is woken when a piece of that size may be free, or else with `starved` set
  * when nothing more can be evicted. */
 int tier_await_room(struct op *op, uint64_t size_bytes);
+
+/* Saves up all room for that op, or with NULL ends that. */
+void tier_favour(struct server *server, struct op *op);
 
 /* Whether eviction may still free something. */
 bool tier_has_more_to_free(const struct server *server);
