@@ -87,8 +87,10 @@ static int stage(struct fetcher *fetcher, const struct piece *piece, struct reac
     int status = extent_create(&server->arena, fetcher->wanted_bytes, &staging);
     if (status == -ENOSPC) {
         struct extent *reserve = server->tier.reserve;
-        return reserve && reserve->pins == 0 ? load_staged(server, &job, reserve, load)
-                                             : FETCH_NEEDS_ROOM;
+        if (!reserve || reserve->pins > 0)
+            return FETCH_NEEDS_ROOM;
+        server->tier.reserve_taken_ns = server->poller.now_ns;
+        return load_staged(server, &job, reserve, load);
     }
     if (status == 0) {
         status = load_staged(server, &job, staging, load);

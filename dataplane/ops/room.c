@@ -149,6 +149,9 @@ int room_await(struct op *op, uint64_t size_bytes) {
 }
 
 int room_await_staging(struct op *op, uint64_t size_bytes) {
+    /* However long the line for the reserve is, a get waits while it moves. */
+    if (op->starved)
+        op->starved_since_ns = MAX(op->starved_since_ns, op->server->tier.reserve_taken_ns);
     if (op->starved && !has_patience(op))
         return room_refuse(op, size_bytes);
     /* Evicting for what can never fit would empty the arena for nothing. */

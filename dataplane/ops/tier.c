@@ -222,8 +222,13 @@ static struct extent *next_victim(struct server *server) {
     struct extent *passed_over = TAILQ_FIRST(&server->arena.queues[QUEUE_PASSED_OVER]);
     if (passed_over && can_leave(server, passed_over))
         return passed_over;
-    return catalog_next_superseded(&server->catalog)
-               ?: TAILQ_FIRST(&server->arena.queues[QUEUE_BY_USE]);
+    struct extent *extent = catalog_next_superseded(&server->catalog)
+                                ?: TAILQ_FIRST(&server->arena.queues[QUEUE_BY_USE]);
+    if (extent || !passed_over || server->tier.second_looks == 0)
+        return extent;
+    /* It goes to the back, as the disk may have room for smaller ones behind it. */
+    server->tier.second_looks--;
+    return passed_over;
 }
 
 static bool needs_eviction(struct server *server) {
@@ -268,8 +273,13 @@ static bool evict_some(struct server *server) {
 int tier_await_room(struct op *op, uint64_t size_bytes) {
     struct tier *tier = &op->server->tier;
     /* Each request finds out for itself whether the disk has recovered. */
-    if (op->starved_since_ns == 0 && !spill_is_writing(&tier->spill))
+    if (op->starved_since_ns == 0 && !spill_is_writing(&tier->spill)) {
         tier->retry_ns = 0;
+        uint64_t free_bytes = spill_free_bytes(&tier->spill);
+        if (free_bytes != tier->disk_free_bytes)
+            tier->second_looks = op->server->arena.extents;
+        tier->disk_free_bytes = free_bytes;
+    }
     op->wanted_bytes = size_bytes;
     op->starved = false;
     /* By then it would have had its room, had smaller requests not kept taking it. */

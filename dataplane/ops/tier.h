@@ -28,8 +28,11 @@ struct tier {
     uint64_t fetch_bytes;  /* the most of a spilled extent that one staging area covers */
     /* Staging for one fetch, so that a get can go on however full the arena is. */
     struct extent *reserve;
-    int write_status; /* of the last write that ended */
-    int64_t retry_ns; /* after a failure, nothing is written for eviction until then */
+    int64_t reserve_taken_ns;
+    int write_status;         /* of the last write that ended */
+    int64_t retry_ns;         /* after a failure, nothing is written for eviction until then */
+    uint64_t second_looks;    /* left for extents that were passed over */
+    uint64_t disk_free_bytes; /* when those began */
     struct op_list awaiting_room;
     struct op *favoured;    /* the arena is closed until its next step */
     uint64_t wanted_bytes;  /* the most that one of those wants in one piece */
