@@ -179,6 +179,7 @@ static int measure_with_spill(struct op *op, uint64_t size_bytes, bool is_rest,
                               uint64_t *room_bytes) {
     struct server *server = op->server;
     uint64_t largest_bytes = *room_bytes;
+    uint64_t left_bytes = size_bytes;
     if (is_rest || !could_fit(server, size_bytes))
         size_bytes = MIN(size_bytes, server->tier.window_bytes);
     *room_bytes = MIN(largest_bytes, size_bytes);
@@ -189,7 +190,9 @@ static int measure_with_spill(struct op *op, uint64_t size_bytes, bool is_rest,
     uint64_t least_bytes = MIN(size_bytes, LARGE_BLOCK_BYTES);
     if (*room_bytes < least_bytes && windows_could_free(op, least_bytes))
         return tier_await_room(op, least_bytes);
-    return *room_bytes > 0 ? 0 : room_refuse(op, size_bytes);
+    /* Each crumb that streamed through would cost a write, and a whole unit of the disk. */
+    bool trickles = *room_bytes < least_bytes && left_bytes > server->arena.allocator.free_bytes;
+    return *room_bytes > 0 && !trickles ? 0 : room_refuse(op, size_bytes);
 }
 
 int room_measure(struct op *op, uint64_t size_bytes, bool is_rest, uint64_t *room_bytes) {

@@ -5,7 +5,16 @@ import itertools
 
 import numpy as np
 import pytest
-from spill_support import SPILL_FILE, assert_noise, evict_all, noise, put_noise, settle, spill
+from spill_support import (
+    SPILL_FILE,
+    assert_noise,
+    evict_all,
+    noise,
+    put_noise,
+    settle,
+    spill,
+    usable_bytes,
+)
 from system_support import KIB, MIB, raises, step_together, usage, wait_until
 
 import tarena
@@ -72,3 +81,14 @@ def test_views_that_join_a_failing_read_leave_nothing_pinned(store):
         list(threads.map(view, range(200)))
     settle(client)
     assert usage(client)["pinned_bytes"] == 0
+
+
+def test_a_put_does_not_trickle_through_a_crumb_of_room(store):
+    """Each crumb would be written alone, and take a whole unit of the disk."""
+    client = store.start()
+    buffer = client.empty(usable_bytes(client) - KIB, np.uint8)
+    with raises(tarena.ArenaFullError, "pinned by pid"):
+        client.put("w", noise(0, MIB))
+    assert spill(client, "written_bytes") == 0
+    client.put("w", noise(0, KIB))
+    del buffer

@@ -57,7 +57,7 @@ def get_staged(
     selection: Selection,
     part: torch.Tensor,
 ) -> None:
-    """Copies from a view of each stored shard, so it needs no room in the arena."""
+    """Copies from a view of each stored shard, so it needs no buffer in the arena."""
     pin = pin_of(client)
     for shard in reader.shards(name):
         found = overlap(selection, shard.offset, shard.shape)
