@@ -33,9 +33,8 @@ const struct command persist_command = {
     .name = "persist",
     .alias = "sync",
     .summary = "make a version safe from power loss",
-    .description =
-        "Write a version of the set NAME, by default the newest, to the daemon's spill\n"
-        "folders, and return once it is safe from power loss.",
+    .description = "Write a version of the set NAME, by default the newest, to the daemon's spill\n"
+                   "folders, and return once it is safe from power loss.",
     .operands = {"NAME"},
     .required_operands = 1,
     .options = OPTION_BIT(OPTION_VERSION),

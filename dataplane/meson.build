@@ -58,6 +58,7 @@ dataplane_lib = static_library(
     'ops/view.c',
     'ops/writer.c',
     'poller/copier.c',
+    'poller/heap.c',
     'poller/lane.c',
     'poller/life.c',
     'poller/listener.c',

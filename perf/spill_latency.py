@@ -51,7 +51,7 @@ def spill_interference(scale: Scale) -> Iterator[Result]:
     if not fast_path(scale, "spill_interference"):
         return
     rounds = []
-    for number in range(scale.rounds(5)):
+    for number in range(scale.rounds(15)):
         if number % 2 == 0:
             ours = our_figures(scale)
             theirs = echo_figures(scale, ours)

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define NUMBER_RECORD_BYTES (sizeof(struct stored_header) + sizeof(uint64_t))
@@ -106,6 +107,7 @@ int journal_open(struct journal *journal, int folder_fd, const char *path, struc
     if (status < 0)
         return status;
     journal->log.size_bytes = (uint64_t)(records.end - file->base);
+    madvise(file->base, journal->log.size_bytes, MADV_POPULATE_READ);
     uint32_t type = stored_take(&records, &body);
     cursor_read(&body, &journal->origin, sizeof journal->origin);
     struct text arena_path = cursor_text(&body);

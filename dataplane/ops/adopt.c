@@ -5,6 +5,9 @@
 
 #include "dataplane/ops/session.h"
 
+#define DIGIT_BITS 10
+#define DIGITS (1U << DIGIT_BITS)
+
 /* Arena bytes of the catalog's, or else of a pin's. */
 struct tenant {
     uint64_t offset_bytes;
@@ -40,12 +43,32 @@ static int list_tenant(struct server *server, struct extent *extent, void *tenan
     return 0;
 }
 
-static int compare_tenants(const void *left_tenant, const void *right_tenant) {
-    const struct tenant *left = left_tenant;
-    const struct tenant *right = right_tenant;
-    if (left->offset_bytes != right->offset_bytes)
-        return left->offset_bytes < right->offset_bytes ? -1 : 1;
-    return (int)left->slot - (int)right->slot;
+static size_t digit_of(const struct tenant *tenant, int shift) {
+    return tenant->offset_bytes >> shift & (DIGITS - 1);
+}
+
+/* By offset, and stable, so an extent comes before its pins. A radix sort, since qsort() would take
+ * a sixth of a restart. False when out of memory. */
+static bool sort_tenants(struct bytes *tenants, uint64_t arena_bytes) {
+    struct bytes sorted = {0};
+    if (!bytes_extend(&sorted, tenants->size))
+        return false;
+    size_t count = tenants->size / sizeof(struct tenant);
+    for (int shift = __builtin_ctz(BLOCK_ALIGN_BYTES); arena_bytes >> shift; shift += DIGIT_BITS) {
+        const struct tenant *from = (const struct tenant *)tenants->data;
+        size_t starts[DIGITS + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[digit_of(&from[i], shift) + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            ((struct tenant *)sorted.data)[starts[digit_of(&from[i], shift)]++] = from[i];
+        struct bytes spare = *tenants;
+        *tenants = sorted;
+        sorted = spare;
+    }
+    bytes_free(&sorted);
+    return true;
 }
 
 static struct text key_of_session(const void *session) {
@@ -132,10 +155,10 @@ int adopt_arena(struct server *server, struct error *error) {
     size_t count = tenants.size / sizeof(struct tenant);
     if (tenants.failed)
         status = -ENOMEM;
-    if (status == 0 && count > 0) {
-        qsort(tenants.data, count, sizeof(struct tenant), compare_tenants);
-        status = place_tenants(server, (const struct tenant *)tenants.data, count, &sessions);
-    }
+    if (status == 0 && count > 0)
+        status = sort_tenants(&tenants, server->arena.size_bytes)
+                     ? place_tenants(server, (const struct tenant *)tenants.data, count, &sessions)
+                     : -ENOMEM;
     bytes_free(&tenants);
     table_free(&sessions);
     if (status == -EINVAL)

@@ -41,9 +41,9 @@ void fetcher_begin_piece(struct fetcher *fetcher, struct extent *extent,
 }
 
 bool fetcher_is_full(struct fetcher *fetcher) {
-    uint32_t divisor = fetcher->full ? 2 : 1;
-    fetcher->full = fetcher->count >= MOST_FETCHES / divisor ||
-                    fetcher->size_bytes >= fetcher->server->tier.window_bytes / divisor;
+    uint64_t window_bytes = fetcher->server->tier.window_bytes;
+    fetcher->full = fetcher->count >= (fetcher->full ? MOST_FETCHES / 2 : MOST_FETCHES) ||
+                    fetcher->size_bytes >= (fetcher->full ? window_bytes / 8 * 7 : window_bytes);
     return fetcher->full;
 }
 

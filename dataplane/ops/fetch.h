@@ -24,7 +24,7 @@ struct fetcher {
     uint64_t size_bytes;
     uint64_t wanted_bytes; /* after FETCH_NEEDS_ROOM */
     bool full;
-    bool impatient;        /* ask for no room in order to bring an extent back */
+    bool impatient; /* ask for no room in order to bring an extent back */
     /* The piece that is being cut. */
     struct extent *extent; /* NULL if there is none */
     struct piece piece;    /* counted from the extent's start */
@@ -40,7 +40,7 @@ void fetcher_destroy(struct fetcher *fetcher);
 
 void fetcher_begin_piece(struct fetcher *fetcher, struct extent *extent, const struct piece *piece);
 
-/* Once full it stays so until half is gone, so that fetches start in bursts that can be merged. */
+/* Once full it stays so for a while, so that fetches start in bursts that can be merged. */
 bool fetcher_is_full(struct fetcher *fetcher);
 
 /* Starts the piece's next fetch. `place` is NULL if the library copies.

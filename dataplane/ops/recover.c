@@ -6,7 +6,10 @@
 
 #include "dataplane/catalog/replay.h"
 #include "dataplane/ops/adopt.h"
+#include "dataplane/poller/heap.h"
 #include "dataplane/poller/log.h"
+
+#define HEAP_PER_JOURNAL_BYTE 3
 
 struct recovery {
     struct server *server;
@@ -181,6 +184,7 @@ int server_recover(struct server *server, struct error *error) {
             MAX(store->spill.files[index].size_bytes, store->spill.files[index].limit_bytes);
     recovery.journal = new_replay(&recovery, 0);
     store->journal.catalog = catalog;
+    heap_expect(store->adopted ? HEAP_PER_JOURNAL_BYTE * store->journal.log.size_bytes : 0);
     int status = (store->adopted ? replay_journal(&recovery) : 0) ?: take_version_files(&recovery);
     replay_tidy(&recovery.journal);
     if (status == 0 && store->adopted)
@@ -190,6 +194,7 @@ int server_recover(struct server *server, struct error *error) {
     replay_end(&recovery.journal);
     bytes_free(&recovery.numbers);
     bytes_free(&recovery.restored);
+    heap_settle();
     if (status < 0)
         return status;
     catalog->dropping = dropping;

@@ -14,6 +14,8 @@
 #define RETRY_AFTER_NS NS_PER_S
 #define COLLECT_INTERVAL_NS (100 * NS_PER_US)
 #define STARVE_INTERVAL_NS NS_PER_MS
+#define STINT_BYTES (384 * KIB) /* shorter than a client spins before it sleeps */
+#define STINT_INTERVAL_NS (100 * NS_PER_US)
 
 static_assert(LONGEST_FETCH_BYTES / CHECKED_BLOCK_BYTES + 2 <= MAX_PICKED_BLOCKS, "a fetch's map");
 
@@ -358,6 +360,18 @@ static bool serve_waiters(struct server *server) {
     return offer_room(server) || evict_some(server) || starve_waiters(server);
 }
 
+/* Checksums give way to requests. Between requests they go a block at a time. In a stream of
+ * requests that would delay every one, so there they wait, and then catch up in one stint. */
+static int64_t checksum_allowance(struct server *server) {
+    const struct poller *poller = &server->poller;
+    bool only_requests = TAILQ_EMPTY(&server->runnable);
+    bool in_stream = only_requests && poller->stream_passes > 0;
+    if (in_stream && poller->now_ns - server->tier.checksum_ns < STINT_INTERVAL_NS)
+        return 0;
+    server->tier.checksum_ns = poller->now_ns;
+    return in_stream ? STINT_BYTES : only_requests ? CHECKED_BLOCK_BYTES : 2 * STEP_COPY_BYTES;
+}
+
 bool tier_turn(struct server *server) {
     struct tier *tier = &server->tier;
     bool worked = keeper_turn(server);
@@ -372,7 +386,7 @@ bool tier_turn(struct server *server) {
         tier->wanted_bytes = 0;
         worked |= evict_some(server);
     }
-    worked |= spill_turn(&tier->spill, server->poller.now_ns);
+    worked |= spill_turn(&tier->spill, server->poller.now_ns, checksum_allowance(server));
     poller_wake_by(&server->poller, spill_alarm_ns(&tier->spill));
     if (unlikely(tier->retry_ns > server->poller.now_ns))
         poller_wake_by(&server->poller, tier->retry_ns);

@@ -39,6 +39,7 @@ struct tier {
     uint64_t offered_bytes; /* what was free when they were last looked at */
     int64_t collect_ns;
     int64_t starve_ns;
+    int64_t checksum_ns; /* when checksums last had a turn */
     struct watch event;
     struct spill spill;
 };

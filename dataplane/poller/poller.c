@@ -9,6 +9,7 @@
 #include "shm/base/clock.h"
 
 #define PASSES_PER_TICK 32
+#define STREAM_PASSES 64
 #define EVENTS_PER_POLL 64
 #define EVENT_INTERVAL_NS (500 * NS_PER_US)
 #define COOL_AFTER_NS (100 * NS_PER_US)
@@ -155,6 +156,7 @@ static int sleep_timeout_ms(const struct poller *poller) {
 
 static void sleep_until_rung(struct poller *poller) {
     poller->core_wanted = false;
+    poller->stream_passes = 0;
     cool_lanes(poller, 0);
     /* A client writes its ring and then looks at this flag; we set the flag and then look at the
      * rings. With a full barrier on both sides, at least one of us sees the other. */
@@ -174,6 +176,8 @@ void poller_run(struct poller *poller) {
     bool worked = false;
     for (unsigned pass = 1; !poller->stopping; pass++) {
         bool served = serve_hot_lanes(poller, worked);
+        poller->stream_passes =
+            served ? STREAM_PASSES : poller->stream_passes - (poller->stream_passes > 0);
         worked = poller->owner->turn(poller);
         busy |= served || worked;
         /* Reading the clock costs more than an empty pass, and far less than a turn of work. */

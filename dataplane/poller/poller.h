@@ -51,7 +51,8 @@ struct poller {
     int64_t alarm_ns; /* the owner wants a turn by then */
     bool stopping;
     bool busy_poll;
-    bool core_wanted; /* by a client that we have just woken */
+    uint32_t stream_passes; /* above 0 for a moment after each request, as another may follow */
+    bool core_wanted;       /* by a client that we have just woken */
     uint64_t sleeps;
     uint32_t nap;            /* tells one attempt to sleep from the next */
     size_t unfinished_bytes; /* of all lanes */

@@ -7,6 +7,7 @@ struct batch *batch_begin(struct spill_flow *flow, uint32_t file, uint64_t offse
     batch->request = (struct disk_request){.fd = batch->spill->files->files[file].fd,
                                            .offset_bytes = offset_bytes,
                                            .vectors = batch->vectors};
+    batch->flow = flow;
     batch->file = file;
     batch->finished = false;
     batch->part_count = batch->direct_parts = batch->end_bytes = 0;
@@ -44,7 +45,9 @@ static void bounce_until(struct batch *batch, uint64_t at_bytes) {
 }
 
 static void mark_finished(struct disk_request *request) {
-    CONTAINER_OF(request, struct batch, request)->finished = true;
+    struct batch *batch = CONTAINER_OF(request, struct batch, request);
+    batch->finished = true;
+    batch->flow->finished_batches++;
 }
 
 void batch_submit(struct batch *batch, struct spill_flow *flow, enum disk_action action) {
@@ -76,6 +79,7 @@ void job_dequeue(struct spill_flow *flow, struct spill_job *job) {
 
 void batch_end(struct batch *batch, struct spill_flow *flow) {
     int status = batch->request.status;
+    flow->finished_batches -= batch->finished;
     flow->bytes += status == 0 ? batch->request.size_bytes : 0;
     flow->failures += status < 0;
     for (const struct batch_part *part = batch->parts; part < batch->parts + batch->part_count;

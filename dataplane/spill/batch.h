@@ -4,10 +4,9 @@
 
 #include "dataplane/spill/spill.h"
 
-#define BATCH_BYTES MIB
+#define BATCH_BYTES (4 * MIB)
 #define BATCH_PARTS 1024
 #define BATCH_DIRECT_PARTS 128
-#define CHECKSUM_BYTES_PER_TURN (128 * KIB)
 
 struct batch_part {
     struct spill_job *job;
@@ -20,6 +19,7 @@ struct batch {
     struct disk_request request;
     struct spill *spill;
     char *bounce;
+    struct spill_flow *flow;
     uint32_t file;
     bool finished;
     uint32_t part_count;
@@ -60,5 +60,5 @@ void batch_end(struct batch *batch, struct spill_flow *flow);
 void job_dequeue(struct spill_flow *flow, struct spill_job *job);
 
 /* Each is a bounded amount of work, and true if there was any. */
-bool writes_advance(struct spill *spill);
-bool reads_advance(struct spill *spill);
+bool writes_advance(struct spill *spill, int64_t checksum_bytes);
+bool reads_advance(struct spill *spill, int64_t checksum_bytes);

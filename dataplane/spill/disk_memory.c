@@ -5,21 +5,30 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "dataplane/poller/log.h"
+#include "shm/base/clock.h"
 #include "shm/base/size.h"
 
 #define PIECE_BYTES GIB /* the kernel's limit */
 #define BACKGROUND_ABOVE_BYTES (64 * MIB)
 #define FAULT_IN_BYTES (2 * MIB)
+#define BETWEEN_NAPS_NS (300 * NS_PER_US)
 
 /* Left to the kernel, a whole piece is faulted in under the address space's lock, and the poller's
- * next mmap(2) waits for all of it. */
+ * next mmap(2) waits for all of it. The naps let in clients that are attaching after a restart. */
 static void fault_in(const struct disk_memory *memory, struct iovec piece) {
-    for (size_t at = 0; at < piece.iov_len && !memory->stopping; at += FAULT_IN_BYTES)
+    int64_t nap_ns = 0;
+    for (size_t at = 0; at < piece.iov_len && !memory->stopping; at += FAULT_IN_BYTES) {
+        if (clock_monotonic_ns() >= nap_ns) {
+            usleep(1);
+            nap_ns = clock_monotonic_ns() + BETWEEN_NAPS_NS;
+        }
         if (madvise((char *)piece.iov_base + at, MIN(FAULT_IN_BYTES, piece.iov_len - at),
                     MADV_POPULATE_WRITE) < 0)
             return;
+    }
 }
 
 /* One at a time into an empty table, so that neither a refusal nor a stop waits for the rest. */

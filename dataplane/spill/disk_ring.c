@@ -47,8 +47,10 @@ int disk_ring_open(struct disk_ring *ring, int event_fd, const cpu_set_t *worker
         io_uring_queue_exit(&ring->uring);
         return explain_refusal(-status, error);
     }
-    /* What would block goes to the kernel's workers. Linux 5.13 places them as it likes. */
-    io_uring_register_iowq_aff(&ring->uring, sizeof *worker_cores, worker_cores);
+    /* What would block goes to the kernel's workers. Linux 5.13 places them as it likes. A lone
+     * core besides the poller's is the trainer's, and writes would wait there for its copies. */
+    if (CPU_COUNT(worker_cores) > 1)
+        io_uring_register_iowq_aff(&ring->uring, sizeof *worker_cores, worker_cores);
     return 0;
 }
 

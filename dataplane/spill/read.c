@@ -1,7 +1,7 @@
 /* Merges the reads of queued jobs where they are neighbours in a file, and checks what arrives. */
 #include "dataplane/spill/batch.h"
 
-#define LONG_JOB_BYTES (4 * MIB)
+#define LONG_JOB_BYTES BATCH_BYTES
 #define PARTS_PLANNED_PER_TURN 64
 
 static bool is_picked(const struct spill_job *job, uint64_t at_bytes) {
@@ -86,8 +86,8 @@ static uint32_t plan(struct spill_flow *flow, struct spill_job *job) {
 }
 
 /* True when all is done. */
-static bool check_some(struct batch *batch, struct spill_flow *flow) {
-    for (int64_t budget = CHECKSUM_BYTES_PER_TURN; batch->checked_parts < batch->part_count;) {
+static bool check_some(struct batch *batch, struct spill_flow *flow, int64_t budget) {
+    while (batch->checked_parts < batch->part_count) {
         if (budget <= 0)
             return false;
         const struct batch_part *part = &batch->parts[batch->checked_parts];
@@ -114,7 +114,7 @@ static bool check_some(struct batch *batch, struct spill_flow *flow) {
     return true;
 }
 
-bool reads_advance(struct spill *spill) {
+bool reads_advance(struct spill *spill, int64_t checksum_bytes) {
     struct spill_flow *flow = &spill->reads;
     bool more_may_come = flow->fed && spill->gathered_bytes < BATCH_BYTES;
     bool worked = flow->fed;
@@ -129,9 +129,9 @@ bool reads_advance(struct spill *spill) {
     }
     /* In order, so that each job's `ready_bytes` only has to move forward. */
     struct batch *batch = TAILQ_FIRST(&flow->batches);
-    if (!batch || !batch->finished)
+    if (!batch || !batch->finished || checksum_bytes == 0)
         return worked;
-    if (batch->request.status < 0 || check_some(batch, flow))
+    if (batch->request.status < 0 || check_some(batch, flow, checksum_bytes))
         batch_end(batch, flow);
     return true;
 }

@@ -9,7 +9,7 @@
 #include "shm/base/clock.h"
 
 #define WRITE_BATCHES 16
-#define READ_BATCHES 32
+#define READ_BATCHES 16
 #define BATCHES (WRITE_BATCHES + READ_BATCHES)
 
 /* A unit that is freed while writes go on is soon used again, and is faster with its blocks. */
@@ -73,7 +73,7 @@ void spill_drain(struct spill *spill) {
     spill->punch_from_ns = NEVER;
     while (spill->disk) {
         disk_clear_event(spill->disk);
-        if (spill_turn(spill, 0))
+        if (spill_turn(spill, 0, BATCH_BYTES))
             continue;
         if (spill->in_flight == 0)
             break;
@@ -129,7 +129,7 @@ static void punch(struct spill *spill) {
         spill_submit(spill, &spill->punch);
 }
 
-bool spill_turn(struct spill *spill, int64_t now_ns) {
+bool spill_turn(struct spill *spill, int64_t now_ns, int64_t checksum_bytes) {
     bool worked = false;
     for (struct disk_request *request; spill->in_flight > 0 && (request = disk_reap(spill->disk));
          worked = true) {
@@ -137,10 +137,10 @@ bool spill_turn(struct spill *spill, int64_t now_ns) {
         request->done(request);
     }
     if (!TAILQ_EMPTY(&spill->reads.jobs) || !TAILQ_EMPTY(&spill->reads.batches))
-        worked |= reads_advance(spill);
+        worked |= reads_advance(spill, checksum_bytes);
     if (spill_is_writing(spill)) {
         spill->punch_from_ns = MAX(spill->punch_from_ns, now_ns + PUNCH_AFTER_NS);
-        worked |= writes_advance(spill);
+        worked |= writes_advance(spill, checksum_bytes);
     } else if (unlikely(now_ns >= spill_alarm_ns(spill))) {
         punch(spill);
         worked = true;

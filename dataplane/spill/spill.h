@@ -38,6 +38,7 @@ struct spill_flow {
     TAILQ_HEAD(, spill_job) jobs; /* with bytes that are in no batch yet */
     struct batch_list batches;    /* in the order that they were planned */
     struct batch_list spare;
+    uint32_t finished_batches;
     bool fed; /* a job was queued since the last turn, so more may follow */
     uint64_t bytes;
     uint64_t requests;
@@ -82,8 +83,9 @@ void spill_read(struct spill *spill, struct spill_job *job);
 /* For a request of the caller's own, whose `done` is called when it is reaped. */
 void spill_submit(struct spill *spill, struct disk_request *request);
 
-/* A bounded amount of work. True if there was any. */
-bool spill_turn(struct spill *spill, int64_t now_ns);
+/* A bounded amount of work, with about `checksum_bytes` of checksums each way. True if there was
+ * any. */
+bool spill_turn(struct spill *spill, int64_t now_ns, int64_t checksum_bytes);
 
 /* When it wants a turn though no request finishes. */
 int64_t spill_alarm_ns(const struct spill *spill);

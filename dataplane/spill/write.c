@@ -82,8 +82,8 @@ static bool plan(struct spill *spill) {
 }
 
 /* True when all is done. */
-static bool checksum_some(struct batch *batch) {
-    for (int64_t budget = CHECKSUM_BYTES_PER_TURN; batch->checked_parts < batch->part_count;) {
+static bool checksum_some(struct batch *batch, int64_t budget) {
+    while (batch->checked_parts < batch->part_count) {
         if (budget <= 0)
             return false;
         const struct batch_part *part = &batch->parts[batch->checked_parts];
@@ -105,25 +105,24 @@ static bool checksum_some(struct batch *batch) {
     return true;
 }
 
-bool writes_advance(struct spill *spill) {
+bool writes_advance(struct spill *spill, int64_t checksum_bytes) {
     struct spill_flow *flow = &spill->writes;
     bool more_may_come = flow->fed && spill->unplaced_bytes < BATCH_BYTES;
     bool worked = flow->fed;
     flow->fed = false;
-    struct batch *batch;
-    TAILQ_FOREACH (batch, &flow->batches, link) {
-        if (batch->finished) {
-            batch_end(batch, flow);
-            worked = true;
-            break;
-        }
+    if (flow->finished_batches > 0) {
+        struct batch *batch = TAILQ_FIRST(&flow->batches);
+        while (!batch->finished)
+            batch = TAILQ_NEXT(batch, link);
+        batch_end(batch, flow);
+        worked = true;
     }
     if (spill->checksumming) {
-        if (checksum_some(spill->checksumming)) {
+        if (checksum_some(spill->checksumming, checksum_bytes)) {
             batch_submit(spill->checksumming, flow, DISK_WRITE);
             spill->checksumming = NULL;
         }
-        return true;
+        return worked || checksum_bytes > 0;
     }
     if (!TAILQ_EMPTY(&flow->jobs) && !TAILQ_EMPTY(&flow->spare) && !more_may_come)
         worked |= plan(spill);

@@ -52,7 +52,8 @@ static char *map_random_bytes(uint64_t size_bytes) {
     return (char *)words;
 }
 
-/* As in the daemon: a fresh sparse file, and the kernel's workers on other cores. */
+/* As in the daemon: a fresh sparse file, and the kernel's workers on other cores if there are
+ * several. */
 static void open_writes(struct writes *writes) {
     const struct echo_setup *setup = writes->setup;
     writes->count = (setup->total_bytes + setup->write_bytes - 1) / setup->write_bytes;
@@ -60,7 +61,8 @@ static void open_writes(struct writes *writes) {
     require(writes->fd >= 0, "cannot create a file with O_DIRECT");
     require(ftruncate(writes->fd, (off_t)(writes->count * setup->write_bytes)) == 0, "no room");
     require(io_uring_queue_init(setup->depth, &writes->ring, 0) == 0, "io_uring is refused");
-    io_uring_register_iowq_aff(&writes->ring, sizeof setup->worker_cores, &setup->worker_cores);
+    if (CPU_COUNT(&setup->worker_cores) > 1)
+        io_uring_register_iowq_aff(&writes->ring, sizeof setup->worker_cores, &setup->worker_cores);
     writes->memory = map_random_bytes(setup->memory_bytes);
     struct iovec whole = {writes->memory, setup->memory_bytes};
     writes->registered = io_uring_register_buffers(&writes->ring, &whole, 1) == 0;

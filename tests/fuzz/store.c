@@ -117,7 +117,7 @@ static void read_extents(const struct survey *survey) {
     for (const struct spill_job *job = jobs; job < end; job++) {
         while (!job->ended) {
             disk_clear_event(spill->disk);
-            if (!spill_turn(spill, 0))
+            if (!spill_turn(spill, 0, MIB))
                 poll(&(struct pollfd){disk_event_fd(spill->disk), POLLIN, 0}, 1, 10);
         }
         insist(job->status == 0 || job->status == -EBADMSG || job->status == -EIO);

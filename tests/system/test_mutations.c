@@ -200,8 +200,8 @@ TEST(the_requests_are_valid_before_they_are_changed) {
         build(&raw, type, &handles, 0, &seed);
         /* This daemon has no spill folder, and says so once it has parsed the request. */
         int status = raw_call(&raw);
-        require_that(type == REQUEST_PERSIST ? status == -ENOTSUP : status >= 0, "type %d: %.*s", type, (int)cursor_left(&raw.reply),
-                     raw.reply.at);
+        require_that(type == REQUEST_PERSIST ? status == -ENOTSUP : status >= 0, "type %d: %.*s",
+                     type, (int)cursor_left(&raw.reply), raw.reply.at);
         raw_close(&raw);
     }
 }

@@ -58,8 +58,8 @@ WRAP(struct disk_request *, disk_reap, struct disk *disk) {
 }
 
 /* Free space is punched out at once, and not after a lull that no test waits for. */
-WRAP(bool, spill_turn, struct spill *spill, int64_t now_ns) {
+WRAP(bool, spill_turn, struct spill *spill, int64_t now_ns, int64_t checksum_bytes) {
     if (plan->simulated && spill->punch_from_ns != NEVER)
         spill->punch_from_ns = now_ns;
-    return __real_spill_turn(spill, now_ns);
+    return __real_spill_turn(spill, now_ns, checksum_bytes);
 }
