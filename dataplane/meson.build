@@ -29,6 +29,7 @@ dataplane_lib = static_library(
     'ops/bucket.c',
     'ops/buffer.c',
     'ops/draft.c',
+    'ops/evict.c',
     'ops/fetch.c',
     'ops/get.c',
     'ops/get_whole.c',

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "dataplane/ops/evict.h"
 #include "dataplane/ops/op.h"
 #include "shm/base/clock.h"
 
@@ -130,7 +131,7 @@ static int write_extents(struct server *server, struct shard_walk *walk) {
             continue;
         if (server->tier.writing_bytes >= MOST_WRITING_BYTES)
             return OP_WAIT;
-        int status = tier_write(server, extent);
+        int status = extent_write_out(server, extent);
         if (status == -EDQUOT &&
             (keeper_is_freeing(&server->keeper) || catalog_needs_sweep(&server->catalog)))
             return OP_WAIT;

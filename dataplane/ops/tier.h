@@ -1,4 +1,4 @@
-/* The arena as the hot tier: what leaves it and when, and the requests that wait for room. */
+/* The arena as the hot tier: its disk, and the requests that wait for room. */
 #pragma once
 
 #include "dataplane/poller/poller.h"
@@ -60,9 +60,6 @@ void tier_adopt(struct server *server, struct extent *extent);
 
 /* A bounded amount of work. True if there was any. */
 bool tier_turn(struct server *server);
-
-/* Starts writing a resident extent that has no copy. -EDQUOT or -ENOMEM if it cannot. */
-int tier_write(struct server *server, struct extent *extent);
 
 /* Gives OP_WAIT. The op is woken when a piece of that size may be free, or else with `starved` set
  * when nothing more can be evicted. */

@@ -37,6 +37,15 @@ static inline void cpu_relax(void) {
 #endif
 }
 
+/* Orders earlier loads before later ones. */
+static inline void load_barrier(void) {
+#if defined(__x86_64__)
+    __asm__ volatile("" : : : "memory");
+#else
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
+}
+
 /* Orders earlier stores before later loads. */
 static inline void full_barrier(void) {
 #if defined(__x86_64__)

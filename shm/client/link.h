@@ -97,8 +97,7 @@ static inline int link_check(const struct link *link) {
 
 /* False if the daemon has gone, or if only link_confirm() can tell. The link is not inherited. */
 static inline bool link_surely_alive(const struct link *link) {
-    /* Keeps the loads of a copy ahead of this one. On x86 it is no instruction. */
-    atomic_thread_fence(memory_order_acquire);
+    load_barrier(); /* keeps the loads of a copy ahead of this one */
     return atomic_load_explicit(&link->status->life, memory_order_relaxed) & LIFE_THREAD_MASK;
 }
 

@@ -54,7 +54,7 @@ static struct version *publish(const char *set, uint32_t keep, int64_t shards) {
         require(add(version, shards, (struct span){i, 1}) == 0);
     uint64_t number = catalog.last_number + 1;
     struct record record = {
-        .type = RECORD_PUBLISH, .version = version, .publish = {number, keep, (int64_t)number}};
+        .type = RECORD_PUBLISH, .version = version, .publish = {number, keep, (int64_t)number, 0}};
     require(seal(version) == 0 && catalog_apply(&catalog, &record, &error) == 0);
     catalog_trim(&catalog, version->set);
     return version;

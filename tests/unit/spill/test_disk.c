@@ -194,7 +194,9 @@ TEST(helpers_keep_off_the_pollers_core_and_take_no_signals) {
             sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof cores, &cores) < 0)
             continue;
         helpers++;
-        require(CPU_EQUAL(&cores, &allowed));
+        /* The kernel's workers are not confined to a lone spare core. */
+        require(CPU_EQUAL(&cores, &allowed) ||
+                (strstr(text, "\tiou-wrk") && CPU_COUNT(&allowed) == 1));
         const char *blocked = strstr(text, "SigBlk:");
         require(blocked && strtoull(blocked + strlen("SigBlk:"), NULL, 16) >> (SIGTERM - 1) & 1);
     }
