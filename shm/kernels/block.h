@@ -38,6 +38,7 @@ struct copy_block {
     int64_t to_ahead;
     int64_t from_ahead;
     int64_t from_stagger; /* may be added to from_ahead on every other row */
+    bool far_rows;
 };
 
 /* The kernels of one instruction set. They take contiguous rows. One that streams needs a cast's
@@ -59,6 +60,10 @@ ALWAYS_INLINE const void *address_ahead(const char *address, int64_t bytes) {
 
 ALWAYS_INLINE void prefetch_read(const char *address, int64_t ahead_bytes) {
     __builtin_prefetch(address_ahead(address, ahead_bytes), 0, 3);
+}
+
+ALWAYS_INLINE void prefetch_far(const char *address, int64_t ahead_bytes) {
+    __builtin_prefetch(address_ahead(address, ahead_bytes), 0, 1);
 }
 
 ALWAYS_INLINE void prefetch_write(const char *address, int64_t ahead_bytes) {

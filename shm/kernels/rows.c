@@ -5,6 +5,7 @@
 #include "shm/base/macros.h"
 #include "shm/kernels/cursor.h"
 #include "shm/kernels/elements.h"
+#include "shm/kernels/variants.h"
 
 /* Prefetching leads by what memory delivers in a few of its latencies. Streaming leaves the
  * destination out of the cache, so the source can lead by more. */
@@ -12,6 +13,8 @@
 #define STREAMED_AHEAD_BYTES 4096
 /* Rows at a power-of-two pitch share a few cache sets, so more would evict each other. */
 #define MAX_ROWS_AHEAD 16
+#define MAX_FAR_ROWS_AHEAD 32
+#define FAR_PITCH_BYTES 4096
 #define STAGGER_ROWS 8 /* even, so that each row is prefetched once */
 
 /* So few are all in flight at once, with no prefetching. */
@@ -22,6 +25,7 @@
 
 void rows_prepare(struct copy_plan *plan) {
     const struct copy_dim *row = &plan->dims[0];
+    plan->far_rows = false;
     if (plan->ndim == 2 && plan->elements <= FEW_ELEMENTS &&
         plan->dims[1].count <= MAX_ROWS_AHEAD) {
         plan->columns_ahead = plan->rows_ahead = 0;
@@ -37,7 +41,10 @@ void rows_prepare(struct copy_plan *plan) {
     } else {
         uint32_t rows = (columns + (uint32_t)row->count - 1) / (uint32_t)row->count;
         plan->columns_ahead = 0;
-        plan->rows_ahead = (uint8_t)MIN(rows, MAX_ROWS_AHEAD);
+        plan->far_rows = plan->shape == SHAPE_RUNS && rows >= MAX_ROWS_AHEAD &&
+                         llabs(plan->dims[1].from_stride) >= FAR_PITCH_BYTES &&
+                         cpu_prefers_far_prefetch();
+        plan->rows_ahead = (uint8_t)MIN(rows, plan->far_rows ? MAX_FAR_ROWS_AHEAD : MAX_ROWS_AHEAD);
     }
     plan->grain = row->count <= MAX_ROW_GRAIN ? (uint64_t)row->count : LONG_ROW_GRAIN;
 }
@@ -68,7 +75,7 @@ static int64_t aim_in_long_row(const struct copy_plan *plan, const struct cursor
 /* Rows a page or more apart wait on page walks, and neighbours wait on the same line of the page
  * table. If odd and even rows lead by different distances, two such misses overlap. */
 static int64_t stagger(const struct copy_plan *plan, int64_t rows) {
-    if (plan->rows_ahead < MAX_ROWS_AHEAD || rows <= MAX_ROWS_AHEAD)
+    if (plan->far_rows || plan->rows_ahead < MAX_ROWS_AHEAD || rows <= MAX_ROWS_AHEAD)
         return 0;
     return -STAGGER_ROWS * plan->dims[1].from_stride;
 }
@@ -101,6 +108,7 @@ static void walk(const struct copy_plan *plan, uint64_t first, uint64_t count) {
             .from_pitch = plane->from_stride,
             .to_ahead = ahead.to - here.to,
             .from_ahead = ahead.from - here.from,
+            .far_rows = plan->far_rows,
         };
         int64_t end = row->count;
         if (plan->columns_ahead) {

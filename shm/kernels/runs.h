@@ -129,6 +129,22 @@ ALWAYS_INLINE bool next_row(struct copy_block *block) {
     return true;
 }
 
+TARGET ALWAYS_INLINE void convert_far_rows(enum conversion conversion, bool stream,
+                                           struct copy_block *block) {
+    int64_t last = input_bytes(conversion, block->row_bytes) - 1;
+    int64_t ahead = block->from_ahead;
+    block->from_ahead = 0;
+    do {
+        for (int64_t at = -(int64_t)(((uintptr_t)block->from + (uintptr_t)ahead) % LINE);
+             at <= last; at += LINE)
+            prefetch_far(block->from, ahead + at);
+        if (block->row_bytes < LINE)
+            convert_part(conversion, block->to, block->from, block->row_bytes);
+        else
+            convert_row(conversion, stream, block);
+    } while (next_row(block));
+}
+
 /* Short rows go only as fast as their prefetches are issued, so each kind has a loop of its own
  * with nothing in it that it does not need. */
 TARGET ALWAYS_INLINE void convert_block(enum conversion conversion, bool stream,
@@ -137,7 +153,9 @@ TARGET ALWAYS_INLINE void convert_block(enum conversion conversion, bool stream,
     bool whole_lines = block.row_bytes % LINE == 0;
     bool to_aligned = ((uintptr_t)block.to | (uintptr_t)block.to_pitch) % LINE == 0;
     bool from_aligned = ((uintptr_t)block.from | (uintptr_t)block.from_pitch) % LINE == 0;
-    if (whole_lines && (to_aligned || (!stream && block.row_bytes < ALIGN_FROM_BYTES))) {
+    if (block.far_rows) {
+        convert_far_rows(conversion, stream, &block);
+    } else if (whole_lines && (to_aligned || (!stream && block.row_bytes < ALIGN_FROM_BYTES))) {
         bool spills_over = !from_aligned || (!to_aligned && block.to_pitch != block.row_bytes);
         do {
             if (spills_over)

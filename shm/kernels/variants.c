@@ -47,3 +47,11 @@ bool cpu_streams_faster(void) {
     return false;
 #endif
 }
+
+bool cpu_prefers_far_prefetch(void) {
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}

@@ -17,6 +17,9 @@ const struct copy_variant *copy_variant_named(const char *name);
 /* Whether a large output is written faster past the cache than through it. */
 bool cpu_streams_faster(void);
 
+/* Whether short rows that lie pages apart come faster through L2, with a longer and even lead. */
+bool cpu_prefers_far_prefetch(void);
+
 /* copy_prepare with the choices made by the caller. Shapes that gain nothing never stream. */
 void copy_prepare_with(struct copy_plan *plan, const struct strided_copy *copy,
                        const struct copy_variant *variant, bool stream);

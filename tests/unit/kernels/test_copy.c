@@ -119,6 +119,7 @@ static void a_range_writes_only_its_own_elements(void **state) {
         size_t bytes = place(&random, &made);
         struct copy_plan plan;
         copy_prepare_with(&plan, &made.copy, variants[seed / 2 % variant_count], seed % 2);
+        plan.far_rows = seed % 5 == 0; /* whichever the processor prefers */
         int64_t first = random_below(&random, (int64_t)plan.elements + 1);
         int64_t count = random_below(&random, (int64_t)plan.elements - first + 1);
         memset(actual, UNWRITTEN, bytes);
