@@ -18,13 +18,12 @@ CPU_FLAGS = {
     "avx2": {"avx2", "f16c"},
     "avx512": {"avx512f", "avx512bw", "avx512vl", "avx512dq"},
 }
+PRESENT_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 SEEDS = 200
 
 
-@pytest.fixture(params=CPU_FLAGS)
+@pytest.fixture(params=[name for name, flags in CPU_FLAGS.items() if flags <= PRESENT_FLAGS])
 def variant_server(request, make_server, monkeypatch):
-    if not CPU_FLAGS[request.param] <= set(Path("/proc/cpuinfo").read_text().split()):
-        pytest.skip(f"this CPU has no {request.param}")
     monkeypatch.setenv("TARENA_KERNELS", request.param)
     server = make_server()
     with tarena.connect(server.socket) as client:
