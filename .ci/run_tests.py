@@ -1,17 +1,18 @@
 """./dev test: runs the stages and ends with one line that counts their test cases."""
 
-import contextlib
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 import builds
 from builds import BUILD_ROOT, IN_CI, ROOT
@@ -19,18 +20,34 @@ from results import Tally, count_meson, count_pytest, sanitizer_findings
 
 HANG_GUARD_S = 30 * 60
 TIMED_OUT = 124
-BACKGROUND_NICENESS = 15  # ahead of lint, which no stage waits for
 SANITIZER_STATUS = 99  # the default, 1, is also what the programs give for an ordinary failure
 
 Environment = dict[str, str]
+Outcomes = dict[str, tuple[float, Tally]]  # each stage's seconds and cases
+
+
+class Lane(threading.local):
+    output: TextIO = sys.stdout
+
+
+lane = Lane()
+interrupted = threading.Event()
+
+
+def say(text: str) -> None:
+    print(text, file=lane.output, flush=True)
 
 
 def run(*command: str | Path, env: Environment | None = None, cwd: str | Path = ROOT) -> int:
-    with subprocess.Popen(command, env=os.environ | (env or {}), cwd=cwd) as process:
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+    with subprocess.Popen(
+        command, env=os.environ | (env or {}), cwd=cwd, stdout=lane.output, stderr=lane.output
+    ) as process:
         try:
             return process.wait(HANG_GUARD_S)
         except subprocess.TimeoutExpired:
-            print(f"no end after {HANG_GUARD_S} s; interrupting it")
+            say(f"no end after {HANG_GUARD_S} s; interrupting it")
             process.send_signal(signal.SIGINT)
             return TIMED_OUT
         finally:
@@ -66,8 +83,7 @@ def meson_tests(folder: Path, env: Environment, *selection: str) -> Tally:
     log = folder / "meson-logs/testlog.json"
     log.unlink(missing_ok=True)
     command = ["meson", "test", "--no-rebuild", "--print-errorlogs", *selection]
-    if folder.name != "release":
-        command += ["--timeout-multiplier", "4"]
+    command += ["--timeout-multiplier", "2" if folder.name == "release" else "6"]
     if folder.name == "tsan" and run("setarch", "-R", "true") == 0:
         # gcc 12's TSan cannot start under the wider address randomisation of newer kernels.
         command = ["setarch", "-R", *command]
@@ -77,7 +93,7 @@ def meson_tests(folder: Path, env: Environment, *selection: str) -> Tally:
 def python_tests(folder: Path, env: Environment, *arguments: str) -> Tally:
     report = folder / "pytest.xml"
     command = [sys.executable, "-m", "pytest", "-q", "--durations=10", f"--junitxml={report}"]
-    command += ["-o", f"cache_dir={BUILD_ROOT}/cache/pytest"]
+    command += ["-o", f"cache_dir={BUILD_ROOT}/cache/pytest-{folder.name}"]
     if folder.name != "release":
         command += ["-m", "not native_only"]
     tally = Tally()
@@ -96,6 +112,8 @@ def quick_benchmarks(_folder: Path, env: Environment) -> Tally:
 
 def in_build(name: str, tests: Callable[..., Tally], *arguments: str) -> Tally:
     """Runs `tests` against one build, and adds what its sanitizers found in any process."""
+    if not builds.build(name):
+        return Tally(failed=[f"the {name} build failed"])
     folder = BUILD_ROOT / name
     env = {"TARENA_BUILD_DIR": str(folder), "PYTHONPATH": str(folder / "shm/python")}
     with tempfile.TemporaryDirectory(prefix="tarena-sanitizers-") as reports:
@@ -104,84 +122,82 @@ def in_build(name: str, tests: Callable[..., Tally], *arguments: str) -> Tally:
             env |= sanitizer_options(Path(reports), under_python=tests is python_tests)
         tally = tests(folder, env, *arguments)
         for finding in sanitizer_findings(Path(reports)):
-            print(finding.read_text(errors="replace"))
+            say(finding.read_text(errors="replace"))
             kept = shutil.copy(finding, folder / "meson-logs")
             tally.failed.append(f"sanitizer report {kept}")
     return tally
 
 
-def install_package(folder: str) -> bool:
-    """`pip install .` into a clean environment."""
-    step = partial(run, env={"PYTHONPATH": ""}, cwd=folder)
-    return (
-        step(sys.executable, "-m", "venv", "venv") == 0
-        and step(f"{folder}/venv/bin/python", "-m", "pip", "install", "--quiet", ROOT) == 0
-    )
-
-
-def use_installed_package(folder: str) -> Tally:
-    command = [f"{folder}/venv/bin/python", "-I", ROOT / ".ci/use_installed.py"]
+def installed_package() -> Tally:
+    """`pip install .` into a clean environment, and a first use of it."""
+    with tempfile.TemporaryDirectory(prefix="tarena-install-") as folder:
+        step = partial(run, env={"PYTHONPATH": ""}, cwd=folder)
+        python = f"{folder}/venv/bin/python"
+        works = (
+            step(sys.executable, "-m", "venv", "venv") == 0
+            and step(python, "-m", "pip", "install", "--quiet", ROOT) == 0
+            and step(python, "-I", ROOT / ".ci/use_installed.py") == 0
+        )
     tally = Tally()
-    tally.record("pip install .", run(*command, env={"PYTHONPATH": ""}, cwd=folder) == 0)
+    tally.record("pip install .", works)
     return tally
 
 
-@contextlib.contextmanager
-def prepared(names: list[str], install_folder: str) -> Iterator[dict[str, Future[bool]]]:
-    """Makes these builds in their order: the first at once, and the rest in the background.
-
-    The Python tests leave one core mostly idle, and the compiler gets only that time.
-    """
-
-    def make(name: str) -> bool:
-        return install_package(install_folder) if name == "wheel" else builds.build(name)
-
-    first, *later = dict.fromkeys(names)
-    made: dict[str, Future[bool]] = {first: Future()}
-    made[first].set_result(make(first))
-    # On Linux, niceness belongs to a thread and passes to the processes that it starts.
-    background = ThreadPoolExecutor(1, initializer=os.nice, initargs=[BACKGROUND_NICENESS])
-    try:
-        yield made | {name: background.submit(make, name) for name in later}
-    finally:
-        background.shutdown(cancel_futures=True)
+def run_stages(stages: dict[str, Callable[[], Tally]], output: TextIO) -> Outcomes:
+    lane.output = output
+    outcomes = {}
+    for name, tests in stages.items():
+        say(f"\n== {name}")
+        start = time.monotonic()
+        tally = tests()
+        outcomes[name] = time.monotonic() - start, tally
+    return outcomes
 
 
-def main(arguments: list[str], install_folder: str) -> int:
+def run_in_two_lanes(stages: dict[str, Callable[[], Tally]]) -> Outcomes:
+    """The sanitizers' stages run beside the others, since one stage keeps only one core busy."""
+    last = {name: stages[name] for name in stages if name == "perf"}  # it pins itself to both
+    beside = {name: stages[name] for name in stages if name.endswith("san")}
+    first = {name: stages[name] for name in stages if name not in last | beside}
+    if not first:
+        return run_stages(beside | last, sys.stdout)
+    with tempfile.TemporaryFile("a+", errors="replace") as held, ThreadPoolExecutor(1) as thread:
+        other = thread.submit(run_stages, beside, held)
+        try:
+            outcomes = run_stages(first, sys.stdout) | other.result()
+        finally:
+            if not other.done():
+                interrupted.set()
+            held.seek(0)
+            say(held.read())
+    return outcomes | run_stages(last, sys.stdout)
+
+
+def main(arguments: list[str]) -> int:
     pytest_arguments = list(arguments)
-    # The build that each stage needs, and its tests.
-    stages: dict[str, tuple[str, Callable[[str], Tally]]] = {
-        "c": ("release", lambda build: in_build(build, meson_tests)),
-        "python": ("release", lambda build: in_build(build, python_tests, *pytest_arguments)),
-        "c-asan": ("asan", lambda build: in_build(build, meson_tests)),
-        "python-asan": ("asan", lambda build: in_build(build, python_tests, *pytest_arguments)),
-        "c-tsan": ("tsan", lambda build: in_build(build, meson_tests, "--suite", "threads")),
-        "install": ("wheel", lambda _: use_installed_package(install_folder)),
-        "perf": ("release", lambda build: in_build(build, quick_benchmarks)),
+    stages: dict[str, Callable[[], Tally]] = {
+        "c": lambda: in_build("release", meson_tests),
+        "python": lambda: in_build("release", python_tests, *pytest_arguments),
+        "c-asan": lambda: in_build("asan", meson_tests),
+        "python-asan": lambda: in_build("asan", python_tests, *pytest_arguments),
+        "c-tsan": lambda: in_build("tsan", meson_tests, "--suite", "threads"),
+        "install": installed_package,
+        "perf": lambda: in_build("release", quick_benchmarks),
     }
     chosen = []
     while pytest_arguments and pytest_arguments[0] in stages:
         chosen.append(pytest_arguments.pop(0))
     if pytest_arguments and not any(name.startswith("python") for name in chosen):
         chosen.append("python")
+    outcomes = run_in_two_lanes({name: stages[name] for name in chosen or stages})
 
+    print("\n== summary")
     total = Tally()
-    summary = []
-    chosen = chosen or list(stages)
-    start = time.monotonic()
-    with prepared([stages[name][0] for name in chosen], install_folder) as made:
-        for name in chosen:
-            print(f"\n== {name}", flush=True)
-            build, tests = stages[name]
-            built = made[build].result()
-            tally = tests(build) if built else Tally(failed=[f"the {build} build failed"])
-            if IN_CI:
-                tally.fail_skips()
-            summary.append(f"{name:<12}{time.monotonic() - start:5.0f} s   {tally}")
-            total.add(tally, f"{name}: ")
-            start = time.monotonic()
-
-    print("\n== summary", *summary, sep="\n")
+    for name, (seconds, tally) in outcomes.items():
+        if IN_CI:
+            tally.fail_skips()
+        print(f"{name:<12}{seconds:5.0f} s   {tally}")
+        total.add(tally, f"{name}: ")
     for skip in total.skipped:
         print("SKIPPED", skip)
     for failure in total.failed:
@@ -192,7 +208,6 @@ def main(arguments: list[str], install_folder: str) -> int:
 
 if __name__ == "__main__":
     try:
-        with tempfile.TemporaryDirectory(prefix="tarena-install-") as scratch:
-            sys.exit(main(sys.argv[1:], scratch))
+        sys.exit(main(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit(130)
