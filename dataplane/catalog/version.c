@@ -7,7 +7,10 @@
 
 uint64_t hash_seed;
 
+/* Its name and its first shard follow it in the pool, so their misses overlap with its own. */
 static struct text key_of_tensor(const void *tensor) {
+    __builtin_prefetch((const char *)tensor + CACHE_LINE_BYTES);
+    __builtin_prefetch((const char *)tensor + 2 * CACHE_LINE_BYTES);
     return tensor_name(tensor);
 }
 

@@ -22,6 +22,7 @@ struct get {
     uint64_t total_bytes;       /* that the daemon will write */
     struct fetcher *fetcher;    /* once it has met a spilled piece */
     bool copying_fetch;         /* the copy under way is of the oldest fetch */
+    const struct tensor *guess; /* for the next item: most gets follow the order of the put */
     /* The rest is not zeroed. */
     struct cursor items;
     struct pick pick;
@@ -116,8 +117,14 @@ static int start_item(struct op *op, struct get *get) {
     return 0;
 }
 
+static const struct tensor *take_if_whole(struct get *get) {
+    const struct tensor *tensor = take_whole_item(get->version, &get->items, get->guess);
+    get->guess = tensor ? tensor->next : NULL;
+    return tensor;
+}
+
 static int check_item(struct op *op, struct get *get) {
-    if (!take_whole_item(get->version, &get->items))
+    if (!take_if_whole(get))
         return take_item(op, get);
     get->taken++;
     return 0;
@@ -182,7 +189,7 @@ static int take_piece(struct op *op, struct get *get, uint64_t *lent_bytes) {
 }
 
 static int take_next_item(struct op *op, struct get *get, uint64_t *lent_bytes) {
-    const struct tensor *tensor = take_whole_item(get->version, &get->items);
+    const struct tensor *tensor = take_if_whole(get);
     if (!tensor)
         return start_item(op, get);
     struct wire_piece piece = whole_piece(tensor, get->taken++);

@@ -22,7 +22,7 @@ struct run {
 };
 
 static bool find_whole_tensor(const struct version *version, struct cursor *body, struct run *run) {
-    const struct tensor *tensor = take_whole_item(version, body);
+    const struct tensor *tensor = take_whole_item(version, body, NULL);
     if (tensor)
         *run = (struct run){tensor->shards->extent, whole_piece(tensor, 0),
                             shard_bytes(tensor, tensor->shards)};

@@ -5,9 +5,9 @@
 #include "dataplane/ops/op.h"
 
 /* If the next item is all of a tensor that has one shard, in the arena, takes it and gives its
- * tensor. Otherwise moves nothing. */
-static inline const struct tensor *take_whole_item(const struct version *version,
-                                                   struct cursor *items) {
+ * tensor. Otherwise moves nothing. A right `guess` spares the cache miss of a look-up. */
+static inline const struct tensor *
+take_whole_item(const struct version *version, struct cursor *items, const struct tensor *guess) {
     struct cursor item = *items;
     struct wire_pick pick;
     cursor_read(&item, &pick, sizeof pick);
@@ -15,7 +15,8 @@ static inline const struct tensor *take_whole_item(const struct version *version
     const char *shape = cursor_take(&item, pick.ndim * sizeof(int64_t)).data;
     if (item.failed || pick.slice_count > 0 || pick.flags & ARRAY_IN_ARENA)
         return NULL;
-    const struct tensor *tensor = version_find_tensor(version, name);
+    const struct tensor *tensor =
+        guess && text_equal(tensor_name(guess), name) ? guess : version_find_tensor(version, name);
     if (!tensor || !tensor->shards || tensor->index || tensor->dtype != pick.dtype ||
         tensor->ndim != pick.ndim || !extent_is_resident(tensor->shards->extent))
         return NULL;
