@@ -83,7 +83,8 @@ def meson_tests(folder: Path, env: Environment, *selection: str) -> Tally:
     log = folder / "meson-logs/testlog.json"
     log.unlink(missing_ok=True)
     command = ["meson", "test", "--no-rebuild", "--print-errorlogs", *selection]
-    command += ["--timeout-multiplier", "2" if folder.name == "release" else "6"]
+    if folder.name != "release":
+        command += ["--timeout-multiplier", "4"]
     if folder.name == "tsan" and run("setarch", "-R", "true") == 0:
         # gcc 12's TSan cannot start under the wider address randomisation of newer kernels.
         command = ["setarch", "-R", *command]
