@@ -1,6 +1,7 @@
 """Writers and readers: versions of many tensors."""
 
 import concurrent.futures
+import itertools
 import types
 
 import numpy as np
@@ -207,3 +208,13 @@ def test_one_bad_item_puts_nothing(client):
             writer.put_many([("a", GRID), ("b", GRID, (8, 6), (1, 0))])
         writer.put("c", GRID)
     assert client.read("s").names() == ["c"]
+
+
+def test_a_batch_finds_like_tensors_by_name_in_any_order(client):
+    tensors = {name: np.full(4, number) for number, name in enumerate(["a", "ab", "b", "c"])}
+    with client.write("like") as writer:
+        writer.put_many(tensors)
+    with client.read("like") as reader:
+        for names in itertools.product(tensors, repeat=3):
+            results = reader.get_many([(name, ..., np.empty(4, np.int64)) for name in names])
+            assert np.array_equal(results, [tensors[name] for name in names]), names
