@@ -234,13 +234,14 @@ def test_spill_folders_in_another_order_never_give_wrong_bytes(stopped_store):
 
 def test_a_damaged_version_file_is_skipped_and_left_in_place(store):
     client = store.start()
+    usual = store.daemon.warnings()  # such as of a low memlock limit
     versions = put_noise(client, [0, 1], persist=True)
     store.lose_memory()
     path = store.spill_dirs[0] / f"{versions[0]}.version"
     flip(path, 100, 1)
     damaged = path.read_bytes()
     client = store.start()
-    (warning,) = store.daemon.warnings()
+    (warning,) = [line for line in store.daemon.warnings() if line not in usual]
     assert str(path) in warning
     assert client.keys() == ["1"]
     assert_noise(client, [1])
