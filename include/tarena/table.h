@@ -6,7 +6,7 @@
  *   ERANGE       an id outside the table; the message gives its position
  *   EEXIST       a table of that name exists, or with TARENA_EXIST_OK one of another kind
  *   ENODATA      the table's rows were lost in a reboot, and it has no persisted snapshot
- *   ESTALE       the table's rows were lost since this handle was opened; open it again
+ *   EIDRM        the table's rows were lost since this handle was opened; open it again
  *   EBUSY        the table is being restored, or its restore was cut short
  *   EINPROGRESS  the change is decided, and will be finished once a host or a disk is back. Do not
  *                repeat it

@@ -108,7 +108,7 @@ static_assert(sizeof(struct wire_operand) == 16, "layout");
  * they are until it is finished, since the next daemon may read them again. */
 struct wire_table_call {
     uint64_t table;
-    uint64_t generation; /* -ESTALE if it is not the table's, except for the actions of a restore */
+    uint64_t generation; /* -EIDRM if it is not the table's, except for the actions of a restore */
     uint64_t sender;     /* not 0 for a change */
     uint64_t sequence;
     uint64_t known_turn; /* any turn from before the change was first sent, the later the better */

@@ -67,6 +67,14 @@ def test_tables_beside_the_dense_weights_of_two_ranks(client, rng):
     items_model.check(items)
 
 
+def test_a_failed_version_is_not_taken_for_a_lost_table(client):
+    table = client.create_table("t", 8, 4)
+    first, second = (client.write("job", step=1, rank=rank, world=2) for rank in (0, 1))
+    second.abort("its rows have been lost")
+    with raises(tarena.VersionFailedError, "rank 1"):
+        first.put_table(table)
+
+
 def test_snapshots_are_kept_like_any_versions_and_outlive_their_table(client):
     table, model = create_pair(client, "t", 5, 2, **ADAGRAD)
     versions = [table.snapshot("saved", keep=3) for _ in range(4)]

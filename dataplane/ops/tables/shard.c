@@ -47,7 +47,7 @@ int shard_admit(const struct table_shard *shard, const struct parcel_head *head,
                    ? error_set(error, EBUSY, "another restore, or a reboot, has cut this one short")
                    : 0;
     if (unlikely(state.generation == 0 || state.generation != generation))
-        return error_set(error, ESTALE,
+        return error_set(error, EIDRM,
                          "its rows have been lost, as in a reboot; open it again to return to its "
                          "last persisted snapshot");
     if (unlikely(state.load_turn != 0))

@@ -83,7 +83,7 @@ static int report_doubt(int status) {
         return status;
     if (!strstr(last_error()->message, OUTCOME_UNKNOWN))
         error_append(last_error(), MAYBE_CHANGED);
-    bool says_more = status == -EINTR || status == -ENOENT || status == -ESTALE ||
+    bool says_more = status == -EINTR || status == -ENOENT || status == -EIDRM ||
                      status == -ENODATA || status == -EBUSY;
     return says_more ? status : -ETIMEDOUT;
 }

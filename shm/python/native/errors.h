@@ -9,9 +9,8 @@
 /* Stands for NotViewableError: a view's ENOTSUP. */
 #define ENOVIEW EMEDIUMTYPE
 
-/* Stand for TableExistsError and StaleTableError: a table's EEXIST and ESTALE. */
+/* Stands for TableExistsError: a table's EEXIST. */
 #define ETABLEEXISTS ENOTUNIQ
-#define ESTALETABLE EIDRM
 
 int errors_init(void);
 

@@ -21,7 +21,7 @@ static void free_table(void *table) {
 static const struct handle_kind table_kind = {"table", NULL, free_table};
 
 PyObject *table_end_open(struct call *call, int status, tarena_table *table, PyObject *class) {
-    if (call_leave(call, table_status(status)) < 0) {
+    if (call_leave(call, status == -EEXIST ? -ETABLEEXISTS : status) < 0) {
         call_free(free_table, table);
         return NULL;
     }
@@ -53,18 +53,6 @@ struct table *table_borrow(PyObject *object, struct scratch *scratch) {
     return (struct table *)handle_borrow(object, &table_type, "Table", scratch);
 }
 
-int table_status(int status) {
-    if (status == -EEXIST)
-        return -ETABLEEXISTS;
-    return status == -ESTALE ? -ESTALETABLE : status;
-}
-
-/* -ESTALE is also what a version that has failed gives. */
-static int snapshot_status(int status) {
-    bool is_lost = status == -ESTALE && strstr(tarena_last_error(), "its rows have been lost");
-    return is_lost ? -ESTALETABLE : status;
-}
-
 static int prepare_put(struct job *job, PyObject *const *args, Py_ssize_t count,
                        PyObject *keywords) {
     static const struct signature signature = {"put_table", 1, 2, {"table", "name"}};
@@ -83,7 +71,7 @@ static PyObject *run_put(struct job *job) {
         return NULL;
     int status = tarena_writer_put_table(job->handle->pointer, job->snapshot.other->pointer,
                                          job->snapshot.name);
-    return call_leave(&call, snapshot_status(status)) < 0 ? NULL : Py_NewRef(Py_None);
+    return call_leave(&call, status) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 PyObject *table_put(PyObject *writer, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -109,8 +97,7 @@ static PyObject *run_snapshot(struct job *job) {
         return NULL;
     uint64_t version = 0;
     int status = tarena_table_snapshot(job->handle->pointer, job->set, &job->put.options, &version);
-    return call_leave(&call, snapshot_status(status)) < 0 ? NULL
-                                                          : PyLong_FromUnsignedLongLong(version);
+    return call_leave(&call, status) < 0 ? NULL : PyLong_FromUnsignedLongLong(version);
 }
 
 static int prepare_restore(struct job *job, PyObject *const *args, Py_ssize_t count,
@@ -131,7 +118,7 @@ static PyObject *run_restore(struct job *job) {
         return NULL;
     int status = tarena_table_restore(job->handle->pointer, job->snapshot.other->pointer,
                                       job->snapshot.name);
-    return call_leave(&call, table_status(status)) < 0 ? NULL : Py_NewRef(Py_None);
+    return call_leave(&call, status) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *load_array(struct table *self, PyObject *array, struct scratch *scratch) {
@@ -141,7 +128,7 @@ static PyObject *load_array(struct table *self, PyObject *array, struct scratch 
         call_enter(&call, &self->handle) < 0)
         return NULL;
     int status = tarena_table_load(self->handle.pointer, &rows);
-    return call_leave(&call, table_status(status)) < 0 ? NULL : Py_NewRef(Py_None);
+    return call_leave(&call, status) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *call_load(PyObject *self, PyObject *array) {

@@ -27,8 +27,5 @@ PyObject *table_end_open(struct call *call, int status, tarena_table *table, PyO
 /* Checks that `object` is an open table, and keeps it usable until the scratch is cleared. */
 struct table *table_borrow(PyObject *object, struct scratch *scratch);
 
-/* Tells apart what an errno means for a table from what it means for a version. */
-int table_status(int status);
-
 /* Writer.put_table() */
 PyObject *table_put(PyObject *writer, PyObject *const *args, Py_ssize_t count, PyObject *keywords);

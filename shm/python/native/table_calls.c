@@ -220,7 +220,7 @@ static int run_calls(struct job *job) {
     /* A future that counts as cancelled has changed nothing. */
     if (status == -EINTR && job->cancelled && strstr(tarena_last_error(), "outcome is unknown"))
         status = -ETIMEDOUT;
-    return call_leave(&call, table_status(status));
+    return call_leave(&call, status);
 }
 
 static PyObject *take_result(struct table_result *result) {

@@ -152,7 +152,7 @@ _BY_ERRNO: dict[int, type[Error]] = {
     errno.ENOTUNIQ: TableExistsError,  # only from the extension itself
     errno.EBUSY: TableBusyError,
     errno.ENODATA: TableLostError,
-    errno.EIDRM: StaleTableError,  # only from the extension itself
+    errno.EIDRM: StaleTableError,
     errno.EINPROGRESS: ChangePendingError,
 }
 
