@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from cluster_support import figures, frozen, main_link, publish, put_rows, received_bytes
 from cluster_tables import DIM, NAME, PLACEMENTS, ROWS, placed, spread_pair, train
+from manual import examples, run_example
 from python_support import assert_same
 from system_support import HANG_GUARD_S, raises, wait_until
 from table_model import TableModel, random_bags, random_rows
@@ -297,3 +298,13 @@ def test_a_snapshot_joins_the_dense_weights_of_other_hosts(cluster, clients):
         assert reader.get("weight").tolist() == list(range(6))
         saved.check_snapshot(reader, NAME)
     model.check(table)
+
+
+def test_the_placements_in_the_manual(cluster, clients):
+    names = [host.name for host in cluster.hosts]
+    code = examples("docs/tables.md")[1]
+    for letter, name in zip("abc", names, strict=True):
+        code = code.replace(f'"{letter}"', repr(name))
+    run_example(code, c=clients[0], rows=ROWS, dim=64)
+    hosts = {info.name: [shard.host for shard in info.shards] for info in clients[0].tables()}
+    assert hosts == {"shops": names[1:2], "users": names, "items": names[:2]}

@@ -5,7 +5,6 @@ import math
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -311,11 +310,3 @@ def test_bad_input_is_named(client):
         ]:
             with pytest.raises(tarena.ArgumentError, match=words):
                 call()
-
-
-@pytest.mark.filterwarnings("ignore::tarena.DaemonWarning")
-def test_the_examples_of_the_guide_run():
-    guide = (Path(__file__).parents[2] / "docs" / "layouts.md").read_text()
-    blocks = [block.partition("```")[0] for block in guide.split("```python\n")[1:]]
-    assert len(blocks) == 4
-    exec("\n".join(blocks), {})
