@@ -136,14 +136,18 @@ def put(client: tarena.Client, source: np.ndarray, count: int) -> float:
     return elapsed
 
 
-def get_new(client: tarena.Client, source: np.ndarray, count: int) -> float:
-    client.put("w", source, keep=1)
+def read_repeatedly(read: Callable[[str], np.ndarray], source: np.ndarray, count: int) -> float:
     start = time.perf_counter()
     for _ in range(count):
-        result = client.get("w")
+        result = read("w")
     elapsed = time.perf_counter() - start
-    require(np.array_equal(result, source), "a get gave wrong bytes")
+    require(np.array_equal(result, source), "a read gave wrong bytes")
     return elapsed
+
+
+def get_new(client: tarena.Client, source: np.ndarray, count: int) -> float:
+    client.put("w", source, keep=1)
+    return read_repeatedly(client.get, source, count)
 
 
 def get_in_place(client: tarena.Client, source: np.ndarray, count: int) -> float:
@@ -159,12 +163,7 @@ def get_in_place(client: tarena.Client, source: np.ndarray, count: int) -> float
 
 def view(client: tarena.Client, source: np.ndarray, count: int) -> float:
     client.put("w", source, keep=1)
-    start = time.perf_counter()
-    for _ in range(count):
-        result = client.view("w")
-    elapsed = time.perf_counter() - start
-    require(np.array_equal(result, source), "a view showed wrong bytes")
-    return elapsed
+    return read_repeatedly(client.view, source, count)
 
 
 def seconds_each(

@@ -69,17 +69,20 @@ static int try_ring(void) {
     return code ?: parameters.features & IORING_FEAT_RSRC_TAGS ? 0 : ENOSYS;
 }
 
+/* Of the daemon if it runs, and otherwise of this process. */
+static bool has_seccomp_filter(struct exam *exam) {
+    const char *path =
+        exam_text(exam, "/proc/%s/status", exam->stats ? id_at(exam->stats, "pid").text : "self");
+    return strstr(exam_read(exam, path) ?: "", "Seccomp:\t2");
+}
+
 static void report_refusal(struct exam *exam, const char *finding) {
     const char *disabled = exam_read(exam, "/proc/sys/kernel/io_uring_disabled") ?: "0";
     if (strcmp(disabled, "0") != 0)
         exam_find(exam, VERDICT_WARNING, "sudo sysctl kernel.io_uring_disabled=0", "%s", finding);
     else if (strstr(finding, "memlock") || strstr(finding, strerror(ENOMEM)))
         exam_find(exam, VERDICT_WARNING, raise_memlock(exam), "%s", finding);
-    else if (strstr(
-                 exam_read(exam, exam_text(exam, "/proc/%s/status",
-                                           exam->stats ? id_at(exam->stats, "pid").text : "self"))
-                     ?: "",
-                 "Seccomp:\t2"))
+    else if (has_seccomp_filter(exam))
         exam_find(
             exam, VERDICT_WARNING,
             "docker run --security-opt seccomp=PROFILE ...  # one that allows io_uring_setup, "

@@ -13,6 +13,7 @@
 #endif
 
 #include "shm/base/clock.h"
+#include "shm/base/number.h"
 #include "shm/base/size.h"
 
 #define DEFAULT_PORT 7470

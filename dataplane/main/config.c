@@ -7,6 +7,7 @@
 #include "dataplane/main/cluster_config.h"
 #include "dataplane/main/config_file.h"
 #include "dataplane/main/host_config.h"
+#include "shm/base/number.h"
 
 static int set_file(struct config *config, const char *value, struct error *error) {
     if (config->file)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "shm/base/number.h"
 #include "shm/base/size.h"
 #include "shm/channel/protocol.h"
 

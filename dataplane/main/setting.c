@@ -1,7 +1,6 @@
 #include "dataplane/main/setting.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -35,19 +34,6 @@ const struct given *setting_given(const struct config *config, const struct sett
 
 bool setting_repeats(const struct setting *setting) {
     return strcmp(setting->name, "spill-dir") == 0;
-}
-
-bool take_number(const char **at, long most, long *number) {
-    char *end;
-    if (!isdigit((unsigned char)**at))
-        return false;
-    *number = strtol(*at, &end, 10);
-    *at = end;
-    return *number <= most;
-}
-
-bool is_number(const char *text, long most, long *number) {
-    return take_number(&text, most, number) && *text == '\0';
 }
 
 bool take_mark(const char **at, char mark) {

@@ -28,10 +28,6 @@ const struct given *setting_given(const struct config *config, const struct sett
 /* Whether a second value adds to the first. */
 bool setting_repeats(const struct setting *setting);
 
-/* Reads a number up to `most`, and moves `*at` past it. */
-bool take_number(const char **at, long most, long *number);
-bool is_number(const char *text, long most, long *number);
-
 /* Moves `*at` past `mark` and the spaces around it, if it is next. */
 bool take_mark(const char **at, char mark);
 

@@ -18,8 +18,7 @@
 
 /* Takes the next chunk and copies it. Returns its elements, or 0 if none were left. */
 static uint64_t copy_chunk(struct copy_job *job, uint64_t chunk_bytes) {
-    uint64_t grain = job->plan.grain;
-    uint64_t count = MAX(chunk_bytes / job->element_bytes / grain, 1) * grain;
+    uint64_t count = copy_chunk_elements(&job->plan, chunk_bytes, job->element_bytes);
     uint64_t first = atomic_fetch_add_explicit(&job->next, count, memory_order_relaxed);
     if (first >= job->plan.elements)
         return 0;

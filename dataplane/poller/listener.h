@@ -18,12 +18,7 @@ struct admission {
     struct admitted_group readers;
 };
 
-#define ADMIT_NO_GROUP        \
-    {                         \
-        {NO_GROUP, "none"}, { \
-            NO_GROUP, "none"  \
-        }                     \
-    }
+#define ADMIT_NO_GROUP ((struct admission){{NO_GROUP, "none"}, {NO_GROUP, "none"}})
 
 struct peer {
     pid_t pid; /* 0 if it is in another PID namespace */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "shm/base/macros.h"
+#include "shm/base/number.h"
 #include "shm/client/last_error.h"
 
 #define MOST_THREADS 64
@@ -25,9 +26,8 @@ int copy_threads_wanted(uint32_t *threads) {
     *threads = 1;
     if (!text || !*text)
         return 0;
-    char *end;
-    long number = strtol(text, &end, 10);
-    if (*end || number < 1 || number > MOST_THREADS)
+    long number;
+    if (!is_number(text, MOST_THREADS, &number) || number == 0)
         return fail(EINVAL, "TARENA_COPY_THREADS is \"%.20s\", but must be a number from 1 to %d",
                     text, MOST_THREADS);
     *threads = (uint32_t)number;
@@ -65,7 +65,7 @@ void copy_threads_run(const struct copy_plan *plan, uint64_t first, uint64_t cou
     }
     struct shared_copy copy = {
         .plan = plan,
-        .share = MAX(SHARE_BYTES / element_bytes / plan->grain, 1) * plan->grain,
+        .share = copy_chunk_elements(plan, SHARE_BYTES, element_bytes),
         .end = first + count,
         .next = first,
     };

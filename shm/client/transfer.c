@@ -157,7 +157,7 @@ __attribute__((noinline)) static int run_piece(struct request *request, char *ar
     uint32_t threads = link->settings.copy_threads;
     uint64_t chunk_bytes =
         threads > 1 ? threads * HELPED_BYTES_BETWEEN_STOP_CHECKS : BYTES_BETWEEN_STOP_CHECKS;
-    uint64_t chunk = large ? chunk_bytes / element_bytes / plan.grain * plan.grain : plan.elements;
+    uint64_t chunk = large ? copy_chunk_elements(&plan, chunk_bytes, element_bytes) : plan.elements;
     for (uint64_t first = 0; first < plan.elements; first += chunk) {
         if (large && request->stoppable && queue_should_stop(request->queue))
             return fail(EINTR, "the call was interrupted");

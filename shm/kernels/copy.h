@@ -61,6 +61,12 @@ void copy_prepare(struct copy_plan *plan, const struct strided_copy *copy, uint6
  * release store after this call publishes the bytes, streamed or not. */
 void copy_run(const struct copy_plan *plan, uint64_t first, uint64_t count);
 
+/* The elements in a chunk of about that many bytes, for threads that share a plan. */
+static inline uint64_t copy_chunk_elements(const struct copy_plan *plan, uint64_t chunk_bytes,
+                                           uint64_t element_bytes) {
+    return (chunk_bytes / element_bytes / plan->grain ?: 1) * plan->grain;
+}
+
 /* Gives the plan another destination with the same strides, which are all positive. The plan was
  * prepared for a request of 0 bytes, so that it does not rely on an alignment. */
 static inline void copy_redirect(struct copy_plan *plan, char *destination) {

@@ -137,6 +137,14 @@ TARGET ALWAYS_INLINE void convert_row(enum conversion conversion, bool stream, b
     }
 }
 
+TARGET ALWAYS_INLINE void convert_any_row(enum conversion conversion, bool stream, bool interleaves,
+                                          const struct copy_block *block) {
+    if (block->row_bytes < LINE)
+        convert_part(conversion, block->to, block->from, block->row_bytes);
+    else
+        convert_row(conversion, stream, interleaves, block);
+}
+
 ALWAYS_INLINE bool next_row(struct copy_block *block) {
     if (--block->rows == 0)
         return false;
@@ -156,10 +164,7 @@ TARGET ALWAYS_INLINE void convert_far_rows(enum conversion conversion, bool stre
         for (int64_t at = -(int64_t)(((uintptr_t)block->from + (uintptr_t)ahead) % LINE);
              at <= last; at += LINE)
             prefetch_far(block->from, ahead + at);
-        if (block->row_bytes < LINE)
-            convert_part(conversion, block->to, block->from, block->row_bytes);
-        else
-            convert_row(conversion, stream, false, block);
+        convert_any_row(conversion, stream, false, block);
     } while (next_row(block));
 }
 
@@ -201,10 +206,7 @@ TARGET ALWAYS_INLINE void convert_interleaved(enum conversion conversion,
     struct copy_block block = *shared;
     do {
         prefetch_edges(conversion, true, &block);
-        if (block.row_bytes < LINE)
-            convert_part(conversion, block.to, block.from, block.row_bytes);
-        else
-            convert_row(conversion, true, true, &block);
+        convert_any_row(conversion, true, true, &block);
     } while (next_row(&block));
 }
 
