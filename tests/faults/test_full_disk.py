@@ -26,7 +26,8 @@ def small_file_system(daemon, folder, size):
     ) as holder:
         if not holder.stdout.readline():
             pytest.skip("needs root with CAP_SYS_ADMIN, for a mount namespace")
-        daemon.prefix = ["nsenter", f"--target={holder.pid}", "--mount"]
+        # Without --root, it would leave a chroot.
+        daemon.prefix = ["nsenter", f"--target={holder.pid}", "--mount", "--root", "--wd"]
         yield Path(f"/proc/{holder.pid}/root") / folder.relative_to("/")
 
 

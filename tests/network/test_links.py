@@ -52,6 +52,7 @@ def test_a_port_talks_with_the_kernel_and_comes_back_after_a_kill(network, link,
     assert "xdp" not in node.namespace.run("ip", "link", "show", "data0")
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/net/tun"), reason="needs /dev/net/tun")
 def test_a_port_that_offloads_checksums_gets_what_it_needs_for_them(network):
     """tap's driver does in software what a NIC does, and is set up as one is."""
     node = network.add_node()

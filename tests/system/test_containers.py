@@ -113,6 +113,9 @@ def test_a_container_that_dies_fails_its_version(start, folder, spawn):
 
 
 def test_root_of_a_user_namespace_is_only_what_it_is_on_the_host(start, spawn):
+    if subprocess.run(["unshare", "--user", "true"], user=USER, check=False).returncode != 0:
+        pytest.skip("needs user namespaces for ordinary users, which a chroot never has")
+
     def rootless():
         os.setgroups([READERS])
         os.setgid(USER)
