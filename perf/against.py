@@ -1,5 +1,6 @@
 """./dev bench --against: runs benchmarks on two builds in turns, until each row is decided."""
 
+import itertools
 import json
 import math
 import os
@@ -45,6 +46,7 @@ class Comparison:
     pairs: int = 0
     rows: dict[str, Row] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # by side
+    interrupted: bool = False  # while it was still open
 
     def add(self, outcomes: dict[str, Outcome]) -> None:
         self.pairs += 1
@@ -65,17 +67,20 @@ def sample(names: list[str], run_pair: RunPair, most_pairs: int) -> dict[str, Co
     comparisons = {name: Comparison() for name in names}
     while names:
         print(f"Pair {comparisons[names[0]].pairs + 1} and the next: {' '.join(names)}", flush=True)
-        for name in names:
-            for number in range(STEP_PAIRS):
+        try:
+            for name, number in itertools.product(names, range(STEP_PAIRS)):
                 if not comparisons[name].errors:
                     comparisons[name].add(run_pair(name, [NEW, OLD] if number else [OLD, NEW]))
+        except KeyboardInterrupt:  # hours of pairs are worth a report
+            for name in names:
+                comparisons[name].interrupted = True
         rows = [row for comparison in comparisons.values() for row in comparison.rows.values()]
         for row in rows:
             row.judgement = judge(row.changes, len(rows), most_pairs)
         names = [
             name
             for name, each in comparisons.items()
-            if not each.errors
+            if not (each.errors or each.interrupted)
             and each.pairs < most_pairs
             and any(row.judgement.wants_more for row in each.rows.values())
         ]
@@ -137,6 +142,8 @@ def report(comparisons: dict[str, Comparison]) -> bool:
             print(f"FAILED {name}: {comparison.errors[NEW]}")
         elif OLD in comparison.errors:
             print(f"NOT COMPARED {name} fails on the old build: {comparison.errors[OLD]}")
+        elif comparison.interrupted:
+            print(f"INTERRUPTED {name}, after {comparison.pairs} pairs")
         elif not comparison.rows:
             print(f"NOT COMPARED {name} is left out")
     notes = {
@@ -150,7 +157,7 @@ def report(comparisons: dict[str, Comparison]) -> bool:
     counts = Counter(row.judgement.verdict for row in rows.values())
     undecided = counts[Verdict.SUSPECT] + counts[Verdict.NOISY]
     print(f"{counts[Verdict.HELD]} held, {counts[Verdict.SLOWER]} slower, {undecided} undecided")
-    has_failed = any(NEW in comparison.errors for comparison in comparisons.values())
+    has_failed = any(NEW in each.errors or each.interrupted for each in comparisons.values())
     return bool(rows) and not has_failed and not counts[Verdict.SLOWER]
 
 
@@ -168,7 +175,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
         }
         for name, row in comparison.rows.items()
     ]
-    return {"errors": comparison.errors, "rows": rows}
+    return {"errors": comparison.errors, "interrupted": comparison.interrupted, "rows": rows}
 
 
 def compare(
@@ -188,4 +195,6 @@ def compare(
         path,
         {"format": FORMAT, "hardware": hardware(), **commits, **summary, "compared": benchmarks},
     )
+    if any(comparison.interrupted for comparison in comparisons.values()):
+        raise KeyboardInterrupt
     return passed

@@ -126,6 +126,21 @@ def test_noise_passes_and_is_named(capsys):
     assert "UNDECIDED, too noisy: wild: get" in printed
 
 
+def test_an_interrupted_comparison_fails_and_keeps_its_pairs(capsys):
+    calls = itertools.count()
+
+    def planted(side):
+        if next(calls) == 10:
+            raise KeyboardInterrupt
+        return 115 if side == NEW else 100
+
+    passed, _, _, printed = compare({"same": lambda _: 100, "planted": planted}, capsys)
+    assert not passed
+    assert "| planted: get | 100 ns | 115 ns | +15.0% (+15.0% to +15.0%) | 5 | suspect" in printed
+    assert "INTERRUPTED planted, after 5 pairs" in printed
+    assert "INTERRUPTED same" not in printed
+
+
 def test_a_benchmark_may_fail_on_the_old_build_only(capsys):
     same, newer = {"same": lambda _: 1}, {"newer": {OLD: "no such call", NEW: 1}.get}
     passed, _, _, printed = compare(same | newer, capsys)
