@@ -3,10 +3,26 @@
 #include <isa-l/crc.h>
 #include <stdlib.h>
 
+#include "shm/kernels/block.h"
+
+/* About as many lines as a core can have on their way at once. */
+#define FETCH_BYTES KIB
+
 uint32_t checksum_of(const void *data, size_t size_bytes) {
     uint32_t state = UINT32_MAX;
     for (size_t done = 0; done < size_bytes; done += GIB)
         state = crc32_iscsi((unsigned char *)data + done, (int)MIN(size_bytes - done, GIB), state);
+    return ~state;
+}
+
+uint32_t checksum_while_fetching(const void *data, size_t size_bytes, const char *coming) {
+    uint32_t state = UINT32_MAX;
+    for (size_t done = 0; done < size_bytes; done += FETCH_BYTES) {
+        size_t part_bytes = MIN(size_bytes - done, FETCH_BYTES);
+        for (size_t at = done; at < done + part_bytes; at += CACHE_LINE_BYTES)
+            prefetch_far(coming, (int64_t)at);
+        state = crc32_iscsi((unsigned char *)data + done, (int)part_bytes, state);
+    }
     return ~state;
 }
 

@@ -32,6 +32,9 @@ struct disk_copy {
 /* CRC32C. */
 uint32_t checksum_of(const void *data, size_t size_bytes);
 
+/* The same, and meanwhile prefetches as many bytes from `coming`, which may be any address. */
+uint32_t checksum_while_fetching(const void *data, size_t size_bytes, const char *coming);
+
 static inline uint64_t checked_blocks(uint64_t size_bytes) {
     return (size_bytes + CHECKED_BLOCK_BYTES - 1) / CHECKED_BLOCK_BYTES;
 }

@@ -53,6 +53,7 @@ struct net {
     int64_t alarm_ns; /* no timer is due earlier */
     bool worked;      /* in this turn; keep-alives do not count, so that the poller sleeps on */
     bool unflushed;
+    const char *landing; /* where the last payload ended, if more follows. Only a hint */
     TAILQ_HEAD(, connection) scheduled; /* that may have something to send */
     struct table sessions;              /* connections with keys, by local id */
     struct sharing sharing;

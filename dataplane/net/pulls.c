@@ -211,6 +211,7 @@ enum reception pulls_take(struct connection *connection, const struct wire_frame
         memcpy(outer(pull)->destination + frame->value, body, frame->size_bytes);
     connection->peer.received_bytes += (uint64_t)new_bytes;
     set_missing(connection, pull, pull->missing_bytes - (uint64_t)new_bytes);
+    connection->net->landing = pull->missing_bytes > 0 ? outer(pull)->destination + end : NULL;
     if (pull->missing_bytes == 0)
         finish(connection, pull, 0, text_of(""));
     return FRAME_TAKEN;

@@ -82,7 +82,7 @@ static bool take_session_packet(struct net *net, const struct datagram *datagram
 }
 
 void receive_datagram(struct net *net, const struct datagram *datagram) {
-    if (likely(checksum_is_right(datagram->data, datagram->size_bytes))) {
+    if (likely(checksum_is_right(datagram->data, datagram->size_bytes, net->landing))) {
         bool in_session = ((const struct wire_prefix *)datagram->data)->kind & WIRE_SESSION;
         if (likely(in_session ? take_session_packet(net, datagram) : handshake_take(net, datagram)))
             return;

@@ -51,17 +51,21 @@ struct session_key secrets_session_key(const struct secrets *secrets,
     return key;
 }
 
-static uint32_t packet_checksum(const char *packet, uint32_t size_bytes) {
-    return checksum_of(packet + sizeof(uint32_t), size_bytes - sizeof(uint32_t));
+static uint32_t packet_checksum(const char *packet, uint32_t size_bytes, const char *landing) {
+    const char *checked = packet + sizeof(uint32_t);
+    size_bytes -= sizeof(uint32_t);
+    return landing ? checksum_while_fetching(checked, size_bytes, landing)
+                   : checksum_of(checked, size_bytes);
 }
 
 void seal_checksum(char *packet, uint32_t size_bytes) {
-    ((struct wire_prefix *)packet)->checksum = packet_checksum(packet, size_bytes);
+    ((struct wire_prefix *)packet)->checksum = packet_checksum(packet, size_bytes, NULL);
 }
 
-bool checksum_is_right(const char *packet, uint32_t size_bytes) {
+bool checksum_is_right(const char *packet, uint32_t size_bytes, const char *landing) {
     return size_bytes >= sizeof(struct wire_prefix) &&
-           ((const struct wire_prefix *)packet)->checksum == packet_checksum(packet, size_bytes);
+           ((const struct wire_prefix *)packet)->checksum ==
+               packet_checksum(packet, size_bytes, landing);
 }
 
 static void greeting_tag(const struct secrets *secrets, const char *packet, uint32_t size_bytes,

@@ -25,7 +25,9 @@ struct session_key secrets_session_key(const struct secrets *secrets,
                                        const struct wire_greeting *greeting);
 
 void seal_checksum(char *packet, uint32_t size_bytes);
-bool checksum_is_right(const char *packet, uint32_t size_bytes);
+
+/* `landing`, unless NULL, is where its payload will probably go, and is prefetched. */
+bool checksum_is_right(const char *packet, uint32_t size_bytes, const char *landing);
 
 /* These two set the tag and then the checksum. */
 void seal_greeting(const struct secrets *secrets, char *packet, uint32_t size_bytes);

@@ -15,9 +15,11 @@ TEST(the_checksum_is_crc32c_at_any_length_and_alignment) {
     static unsigned char data[BLOCK + 8];
     random_fill(1, data, sizeof data);
     assert_int_equal(checksum_of("123456789", 9), 0xe3069283);
-    for (size_t size = 0; size <= BLOCK; size += size < 300 ? 1 : 509)
-        assert_int_equal(checksum_of(data + size % 8, size),
-                         checksum_bit_by_bit(data + size % 8, size));
+    for (size_t size = 0; size <= BLOCK; size += size < 300 ? 1 : 509) {
+        uint32_t expected = checksum_bit_by_bit(data + size % 8, size);
+        assert_int_equal(checksum_of(data + size % 8, size), expected);
+        assert_int_equal(checksum_while_fetching(data + size % 8, size, NULL), expected);
+    }
 }
 
 TEST(a_part_of_a_block_has_a_checksum_too) {

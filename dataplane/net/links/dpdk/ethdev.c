@@ -16,7 +16,8 @@
 
 #define RING_SLOTS 2048
 #define CACHED_MBUFS 256
-#define SPARE_MBUFS 1023 /* in the cache, in our queue, and lent to the transport */
+#define SPARE_MBUFS 1023             /* in the cache, in our queue, and lent to the transport */
+#define MEMIF_BURST_BYTES (36 * KIB) /* the driver copies frames, which are then still in L1 */
 #define XDP_CHUNK_BYTES 4096
 #define XDP_MBUFS 8192 /* its four rings can each be full */
 
@@ -188,6 +189,7 @@ uint16_t ethdev_receive(struct ethdev *ethdev, struct rte_mbuf **mbufs, uint16_t
         return rte_eth_rx_burst(ethdev->id, 0, mbufs, most);
     if (!memif_enter())
         return 0;
+    most = MIN(most, MEMIF_BURST_BYTES / ethdev->device.mtu);
     uint16_t count = rte_eth_rx_burst(ethdev->id, 0, mbufs, most);
     memif_leave();
     return count;
