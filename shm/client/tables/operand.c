@@ -2,10 +2,13 @@
 
 #include "shm/client/buffer.h"
 #include "shm/client/transfer.h"
+#include "shm/kernels/block.h"
 #include "shm/kernels/copy.h"
 
 /* Up to here, memcpy() is as fast as the kernels, and needs no plan. */
 #define MEMCPY_BYTES (256 * KIB)
+#define BLOCK_IDS 128
+#define IDS_AHEAD_BYTES 4096
 
 static bool is_packed(const struct operand *operand) {
     return operand->column_stride == 1 && operand->row_stride == operand->columns;
@@ -87,19 +90,32 @@ void operand_pack(const struct operand *operand, char *packed) {
     }
 }
 
-bool operand_pack_short(const struct operand *operand, char *packed) {
-    if (operand->dtype != TARENA_INT64 || !is_packed(operand))
-        return false;
-    const char *restrict from = operand->data;
-    uint32_t *restrict to = (uint32_t *)packed;
+/* Gives the bits that any of them has. */
+ALWAYS_INLINE uint64_t shorten(uint32_t *restrict to, const char *restrict from, int64_t count) {
     uint64_t all_bits = 0;
-    for (int64_t at = 0, count = operand->columns; at < count; at++) {
+    for (int64_t at = 0; at < count; at++) {
         uint64_t value;
         memcpy(&value, from + at * sizeof value, sizeof value);
         all_bits |= value;
         to[at] = (uint32_t)value;
     }
-    return all_bits <= INT32_MAX;
+    return all_bits;
+}
+
+bool operand_pack_short(const struct operand *operand, char *packed) {
+    if (operand->dtype != TARENA_INT64 || !is_packed(operand))
+        return false;
+    const int64_t block_bytes = BLOCK_IDS * sizeof(int64_t);
+    const char *from = operand->data;
+    uint32_t *to = (uint32_t *)packed;
+    uint64_t all_bits = 0;
+    int64_t left = operand->columns;
+    for (; left >= BLOCK_IDS; left -= BLOCK_IDS, to += BLOCK_IDS, from += block_bytes) {
+        for (int64_t at = 0; at < block_bytes; at += CACHE_LINE_BYTES)
+            prefetch_far(from, at + IDS_AHEAD_BYTES);
+        all_bits |= shorten(to, from, BLOCK_IDS);
+    }
+    return (all_bits | shorten(to, from, left)) <= INT32_MAX;
 }
 
 void operand_unpack(const struct operand *operand, const char *packed) {

@@ -3,24 +3,47 @@
 
 #include "shm/kernels/embedding/vectors.h"
 
+#define BLOCK_IDS 128
+#define IDS_AHEAD_BYTES 4096
+
+/* The result's top bit is set if any of them is outside the table. */
+INLINE uint64_t widen_ids(int64_t *rows, const char *ids, int64_t id_bytes, int64_t count,
+                          uint64_t table_rows) {
+    for (int64_t at = 0; at < count; at++)
+        rows[at] = id_bytes == 4 ? ((const int32_t *)ids)[at] : ((const int64_t *)ids)[at];
+    /* Only the copy is checked, so the compiler must not go back to the original. */
+    __asm__ volatile("" : : "r"(rows) : "memory");
+    uint64_t signs = 0;
+    for (int64_t at = 0; at < count; at++)
+        signs |= (uint64_t)rows[at] | (table_rows - 1 - (uint64_t)rows[at]);
+    return signs;
+}
+
+/* The ids come from another core, and the next ones do so while a block is checked. */
+INLINE uint64_t widen_in_blocks(int64_t *rows, const char *ids, int64_t id_bytes, int64_t first,
+                                int64_t end, uint64_t table_rows) {
+    uint64_t signs = 0;
+    for (; first + BLOCK_IDS <= end; first += BLOCK_IDS) {
+        const char *block = ids + first * id_bytes;
+        for (int64_t at = 0; at < BLOCK_IDS * id_bytes; at += LINE)
+            prefetch_read(block, at + IDS_AHEAD_BYTES);
+        for (int64_t at = 0; at < BLOCK_IDS * (int64_t)sizeof *rows; at += LINE)
+            prefetch_write((const char *)(rows + first), at + IDS_AHEAD_BYTES);
+        signs |= widen_ids(rows + first, block, id_bytes, BLOCK_IDS, table_rows);
+    }
+    if (first < end)
+        signs |= widen_ids(rows + first, ids + first * id_bytes, id_bytes, end - first, table_rows);
+    return signs;
+}
+
 TARGET static uint32_t copy_ids(const struct embed_shard *shard,
                                 const struct embed_request *request, int64_t *rows, uint32_t first,
                                 uint32_t end) {
-    const int32_t *short_ids = request->ids;
-    const int64_t *long_ids = request->ids;
-    if (request->id_dtype == TARENA_INT32)
-        for (uint64_t at = first; at < end; at++)
-            rows[at] = short_ids[at];
-    else if (first < end)
-        memcpy(rows + first, long_ids + first, (end - first) * sizeof *rows);
-    /* Only the copy is checked, so the compiler must not go back to the original. */
-    __asm__ volatile("" : : : "memory");
-
     uint64_t table_rows = (uint64_t)shard->table_rows, shard_rows = (uint64_t)shard->rows;
     int64_t first_row = shard->first_row, padding_id = request->padding_id;
-    uint64_t signs = 0;
-    for (uint64_t at = first; at < end; at++)
-        signs |= (uint64_t)rows[at] | (table_rows - 1 - (uint64_t)rows[at]);
+    uint64_t signs = request->id_dtype == TARENA_INT32
+                         ? widen_in_blocks(rows, request->ids, 4, first, end, table_rows)
+                         : widen_in_blocks(rows, request->ids, 8, first, end, table_rows);
     for (uint32_t at = first; signs >> 63 && at < end; at++)
         if ((uint64_t)rows[at] >= table_rows)
             return at;

@@ -105,6 +105,11 @@ INLINE void sum_tile(int32_t dtype, enum addend_kind kind, const struct addends 
                       vectors * lanes * size, vectors * LANES * size);
         add_tile(dtype, kind, rows, base, at, totals, vectors, lanes);
     }
+    if (kind == PLAIN_ROW && vectors * LANES <= 32) /* the loop itself would cost as much */
+        for (; at + 4 <= sum.stop; at += 4)
+            UNROLLED for (uint64_t i = 0; i < 4; i++) {
+                add_tile(dtype, kind, rows, base, at + i, totals, vectors, lanes);
+            }
     for (; at < sum.stop; at++)
         add_tile(dtype, kind, rows, base, at, totals, vectors, lanes);
     UNROLLED for (int64_t i = 0; i < vectors; i++) {
@@ -179,6 +184,39 @@ INLINE void pool_as(int32_t dtype, int64_t width, enum addend_kind kind, const s
     *cursor = (struct embed_cursor){bag, at};
 }
 
+/* Sums the bags that end in this step. False if there is none. On short rows that are in the cache,
+ * all that pool_as() allows for would cost as much as the sums. */
+INLINE bool pool_whole_bags(int64_t width, const struct row_move move,
+                            const struct embed_batch *batch, struct embed_cursor *cursor,
+                            int64_t allowed) {
+    const struct addends rows = {
+        .base = move.shard->values, .stride_bytes = width * 4, .width = width, .slots = move.slots};
+    const uint32_t *offsets = batch->offsets;
+    const uint32_t first_bag = cursor->run;
+    uint32_t bag = first_bag, at = cursor->item;
+    int64_t bag_stop = MIN(batch->request.bags, bag + allowed), stop = MIN(move.end, at + allowed);
+    char *to = move.buffer.data + bag * move.buffer.stride_bytes;
+    for (; bag < bag_stop && offsets[bag + 1] <= stop; to += move.buffer.stride_bytes) {
+        struct sum sum = {.to = (float *)to, .first = at, .stop = offsets[++bag]};
+        sum_rows(TARENA_FLOAT32, PLAIN_ROW, &rows, sum);
+        at = sum.stop;
+    }
+    *cursor = (struct embed_cursor){bag, at};
+    return bag > first_bag;
+}
+
+INLINE bool pool_short_rows(const struct row_move *move, const struct embed_batch *batch,
+                            struct embed_cursor *cursor, int64_t allowed) {
+    const struct embed_shard *shard = move->shard;
+    if (shard->dtype != TARENA_FLOAT32 || shard->stride_bytes != embed_row_bytes(shard) ||
+        !stays_in_l2(shard) || batch->lengths || move->stream ||
+        cursor->item != batch->offsets[cursor->run])
+        return false;
+    return shard->width == 16   ? pool_whole_bags(16, *move, batch, cursor, allowed)
+           : shard->width == 32 ? pool_whole_bags(32, *move, batch, cursor, allowed)
+                                : false;
+}
+
 TARGET static void pool_bags(const struct row_move *move, const struct embed_batch *batch,
                              struct embed_cursor *cursor, int64_t rows) {
     const struct embed_shard *shard = move->shard;
@@ -187,6 +225,6 @@ TARGET static void pool_bags(const struct row_move *move, const struct embed_bat
         FOR_SHAPE(pool_as, dtype, shard->width, WEIGHTED_ROW, *move, batch, cursor, rows);
     else if (batch->request.padding_id >= 0 || shard->rows < shard->table_rows)
         FOR_SHAPE(pool_as, dtype, shard->width, GAPPY_ROW, *move, batch, cursor, rows);
-    else
+    else if (!pool_short_rows(move, batch, cursor, rows))
         FOR_SHAPE(pool_as, dtype, shard->width, PLAIN_ROW, *move, batch, cursor, rows);
 }

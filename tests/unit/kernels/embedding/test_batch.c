@@ -25,10 +25,15 @@ TEST(the_first_bad_id_is_named) {
     const int64_t bad_ids[] = {-1, -2, 10, INT64_C(1) << 32, INT64_MAX, INT64_MIN};
     struct trial trial = {.shard = rows_only(10)};
     trial.shard.rows = 4;
-    for (uint32_t position = 0; position < 69; position++) {
-        int64_t ids[70] = {[69] = -7};
+    for (uint32_t position = 0; position < 299; position++) {
+        int64_t ids[300] = {[299] = -7};
         ids[position] = bad_ids[position % ARRAY_COUNT(bad_ids)];
-        trial_ids(&trial, ids, 70);
+        trial_ids(&trial, ids, 300);
+        expect_refusal(&trial, ERANGE, position, "the table has 10 rows");
+
+        int32_t short_ids[300] = {0};
+        short_ids[position] = (int32_t[]){-1, 10, INT32_MAX, INT32_MIN}[position % 4];
+        trial.request = (struct embed_request){short_ids, TARENA_INT32, .count = 300};
         expect_refusal(&trial, ERANGE, position, "the table has 10 rows");
     }
     trial.request = (struct embed_request){(int32_t[]){9, 0, -3}, TARENA_INT32, .count = 3};

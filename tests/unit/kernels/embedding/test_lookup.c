@@ -112,22 +112,41 @@ static void pool(struct trial *trial, enum embed_strategy strategy, struct embed
     } while (end < count);
 }
 
+static void check_pools(struct trial *trial, uint64_t round) {
+    struct embed_buffer expected = trial_random_rows(trial, TARENA_FLOAT32, trial->request.bags);
+    uint64_t size_bytes = trial->request.bags * expected.stride_bytes;
+    oracle_pool(trial, expected);
+    FOR_EACH_KERNELS (trial->shard) {
+        trial_check(trial);
+        trial_group(trial, EMBED_UNIQUE);
+        for (enum embed_strategy strategy = EMBED_DIRECT; strategy <= EMBED_UNIQUE; strategy++) {
+            struct embed_buffer out = {trial_alloc(trial, size_bytes), expected.stride_bytes};
+            pool(trial, strategy, out);
+            require_that(memcmp(out.data, expected.data, size_bytes) == 0, "round %lu", round);
+        }
+    }
+}
+
 TEST(pools_match_the_oracle) {
     for (uint64_t round = 0; round < ROUNDS; round++) {
         struct trial trial = random_trial(round, true);
-        struct embed_buffer expected =
-            trial_random_rows(&trial, TARENA_FLOAT32, trial.request.bags);
-        uint64_t size_bytes = trial.request.bags * expected.stride_bytes;
-        oracle_pool(&trial, expected);
-        FOR_EACH_KERNELS (trial.shard) {
-            trial_check(&trial);
-            trial_group(&trial, EMBED_UNIQUE);
-            for (enum embed_strategy strategy = EMBED_DIRECT; strategy <= EMBED_UNIQUE;
-                 strategy++) {
-                struct embed_buffer out = {trial_alloc(&trial, size_bytes), expected.stride_bytes};
-                pool(&trial, strategy, out);
-                require_that(memcmp(out.data, expected.data, size_bytes) == 0, "round %lu", round);
-            }
+        check_pools(&trial, round);
+        trial_free(&trial);
+    }
+}
+
+/* They have a loop of their own, which few trials reach by chance. */
+TEST(plain_sums_of_short_rows_match_the_oracle) {
+    for (uint64_t round = 0, found = 0; found < 200; round++) {
+        struct trial trial = random_trial(round, true);
+        const struct embed_shard *shard = &trial.shard;
+        if (shard->dtype == TARENA_FLOAT32 && (shard->width == 16 || shard->width == 32) &&
+            shard->rows == shard->table_rows) {
+            trial.request.weights = NULL;
+            trial.request.mean = false;
+            trial.request.padding_id = EMBED_NO_PADDING;
+            check_pools(&trial, round);
+            found++;
         }
         trial_free(&trial);
     }
@@ -174,6 +193,7 @@ int main(void) {
         cmocka_unit_test(gathers_match_the_oracle),
         cmocka_unit_test(the_last_write_of_a_row_wins),
         cmocka_unit_test(pools_match_the_oracle),
+        cmocka_unit_test(plain_sums_of_short_rows_match_the_oracle),
         cmocka_unit_test(rows_beyond_32_bits_are_reached),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
