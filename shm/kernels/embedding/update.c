@@ -7,8 +7,7 @@
 
 /* A block's gradients, log and rows all stay in L1. */
 #define BLOCK_BYTES 4096
-/* Totals stay in L3. */
-#define MAX_TOTALS_BYTES (16 * MIB)
+#define CACHED_GRADIENTS_BYTES (16 * MIB)
 #define MIN_IDS_PER_TOTAL 4
 
 static uint64_t sum_bytes(const struct embed_shard *shard) {
@@ -27,12 +26,21 @@ uint64_t embed_log_bytes(const struct embed_shard *shard) {
     return sizeof(struct embed_log) + embed_update_scratch_bytes(shard);
 }
 
+/* Beyond this, sorting is faster. The wider a gradient, the less it loses by being read out of
+ * order, and the more its total costs once that has left L2. */
+static uint64_t most_totals_bytes(uint64_t row_bytes) {
+    if (row_bytes < NARROW_ROW_BYTES)
+        return 16 * MIB;
+    return row_bytes < KIB ? 6 * MIB : row_bytes < 2 * KIB ? 2 * MIB : 0;
+}
+
 uint32_t embed_total_rows(const struct embed_shard *shard, const struct embed_request *request) {
     uint64_t row_bytes = sum_bytes(shard), ids = request->count;
     /* Wide gradients that are in the cache come faster in any order than totals go to and fro. */
-    if (row_bytes > NARROW_ROW_BYTES && (request->offsets || ids * row_bytes <= MAX_TOTALS_BYTES))
+    if (row_bytes > NARROW_ROW_BYTES &&
+        (request->offsets || ids * row_bytes <= CACHED_GRADIENTS_BYTES))
         return 0;
-    uint64_t rows = MIN(ids / MIN_IDS_PER_TOTAL, MAX_TOTALS_BYTES / row_bytes);
+    uint64_t rows = MIN(ids / MIN_IDS_PER_TOTAL, most_totals_bytes(row_bytes) / row_bytes);
     return (uint32_t)MIN(rows, (uint64_t)shard->rows);
 }
 

@@ -217,6 +217,8 @@ TEST(auto_sorts_where_that_is_cheap_or_rows_are_dear_to_read_again) {
     assert_int_equal(choice(EMBED_UPDATE, large, 16, 100000, 5000), EMBED_DIRECT);
     assert_int_equal(choice(EMBED_UPDATE, 1000000, 64, 100000, 1000000), EMBED_DIRECT);
     assert_int_equal(choice(EMBED_UPDATE, 1000000, 256, 100000, 1000000), EMBED_UNIQUE);
+    assert_int_equal(choice(EMBED_UPDATE, 1000000, 256, 100000, 500), EMBED_DIRECT);
+    assert_int_equal(choice(EMBED_UPDATE, 1000000, 256, 100000, 10000), EMBED_UNIQUE);
     assert_int_equal(choice(EMBED_GATHER, large, 16, 100000, large), EMBED_DIRECT);
     assert_int_equal(choice(EMBED_GATHER, small, 256, 100000, small), EMBED_DIRECT);
     assert_int_equal(choice(EMBED_GATHER, large, 256, 2000, large), EMBED_DIRECT);
