@@ -1,6 +1,6 @@
 """Completion for bash and zsh. Names come from the daemon, and are never evaluated."""
 
-from table import Command
+from table import Command, Flag
 
 FILES = {"FILE", "PATH", "PLAN", "SPEC", "OLD", "NEW"}
 NAMES = {"NAME", "PREFIX"}
@@ -15,16 +15,22 @@ BASH = """\
 # Completion of @PROGRAM@ for bash.
 _@PROGRAM@() {
     local typed=${COMP_WORDS[COMP_CWORD]} command=@PROGRAM@ awaited='' socket=() count=0 i word
-    local commands flags valued operands repeats
+    local commands flags valued operands repeats flags_over='' joined=''
     COMPREPLY=()
     _@PROGRAM@_describe
     for ((i = 1; i < COMP_CWORD; i++)); do
         word=${COMP_WORDS[i]}
         if [[ $word == = ]]; then
             continue
+        elif [[ $word == : || ${COMP_WORDS[i - 1]} == : ]]; then # bash cuts a word at its colons
+            continue
         elif [[ -n $awaited ]]; then
             [[ $awaited != --socket ]] || socket=(--socket "$word")
             awaited=
+        elif [[ -n $flags_over ]]; then
+            count=$((count + 1))
+        elif [[ $word == -- ]]; then
+            flags_over=yes
         elif [[ -n ${valued[*]} && " ${valued[*]} " == *" $word "* ]]; then
             awaited=$word
         elif [[ -n $commands && " $commands " == *" $word "* ]]; then
@@ -35,11 +41,17 @@ _@PROGRAM@() {
         fi
     done
     [[ $typed != = ]] || typed=
+    if [[ $typed == : || ${COMP_WORDS[COMP_CWORD - 1]} == : ]]; then
+        typed=${COMP_LINE:0:COMP_POINT}
+        typed=${typed##* }
+        joined=${typed%:*}:
+        ((count == 0)) || count=$((count - 1))
+    fi
     ((repeats && count >= ${#operands[@]})) && count=$((${#operands[@]} - 1))
 
     local offer=${operands[count]:-}
     [[ -z $commands ]] || offer="words $commands"
-    [[ $typed != -* ]] || offer="words $flags"
+    [[ $typed != -* || -n $flags_over ]] || offer="words $flags"
     case $awaited in
     '') ;;
 @VALUES@
@@ -54,8 +66,12 @@ _@PROGRAM@() {
         ;;
     names)
         while IFS= read -r word; do
-            printf -v word %q "$word"
-            [[ $word != "$typed"* ]] || COMPREPLY+=("$word")
+            if [[ $typed != [\\"\\']* ]]; then
+                printf -v word %q "$word"
+            elif [[ $word == *[\\"\\'\\\\\\$\\`\\!]* ]]; then
+                continue # it would end the open quote, or be expanded in it
+            fi
+            [[ $word != "${typed#[\\"\\']}"* ]] || COMPREPLY+=("${word#"$joined"}")
         done < <(timeout 2 "$1" "${socket[@]}" ls --names 2>/dev/null)
         ;;
     esac
@@ -87,13 +103,19 @@ def _offer(placeholder: str | None, flag: str = "") -> str:
     return "files" if placeholder in FILES else "folders" if placeholder == "DIR" else ""
 
 
+def _flags(command: Command) -> list[Flag]:
+    """With the one that the help gives only beside its opposite."""
+    negatable = any(flag.name == "busy-poll" for flag in command.flags)
+    return command.flags + [Flag("no-busy-poll", None, "sleep when idle")] * negatable
+
+
 def _last_word(command: Command) -> str:
     return command.name.split()[-1]
 
 
 def _bash_case(command: Command) -> str:
     commands = " ".join(map(_last_word, command.commands))
-    flags = " ".join(f"--{flag.name}" for flag in command.flags)
+    flags = " ".join(f"--{flag.name}" for flag in _flags(command))
     valued = " ".join(f"--{flag.name}" for flag in command.flags if flag.value)
     operands = " ".join(f"'{_offer(operand)}'" for operand in command.operands)
     return (
@@ -140,7 +162,7 @@ def _zsh_name(command: Command) -> str:
 
 def _zsh_specs(command: Command) -> list[str]:
     specs = []
-    for flag in command.flags:
+    for flag in _flags(command):
         action = _zsh_action(_offer(flag.value, flag.name))
         value = f":{_zsh_text(flag.value)}:{action}" if flag.value else ""
         repeats = "*" if flag.name == "spill-dir" else ""

@@ -58,7 +58,7 @@ def test_the_pages_have_every_command_flag_example_and_setting():
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 def test_tab_completes_a_line(shell, server, client):
-    for name in ("policy", AWKWARD):
+    for name in ("policy", AWKWARD, "my set", "run:7", "-dash"):
         client.put(name, np.zeros(1))
     Path("model.safetensors").touch()
     Path("folder").mkdir()
@@ -78,6 +78,11 @@ def test_tab_completes_a_line(shell, server, client):
         f"tarena {socket} show po\t": f"{socket} show policy",
         f"tarena rm {socket} policy a\t": f"rm {socket} policy {AWKWARD}",
         f"tarena ls --socket={server.socket} po\t": f"ls {socket} policy",
+        f'tarena {socket} show "my\t': f"{socket} show my set",
+        f"tarena {socket} show 'po\t": f"{socket} show policy",
+        f"tarena {socket} show run:\t": f"{socket} show run:7",
+        f"tarena {socket} show -- -d\t": f"{socket} show -- -dash",
+        "tarenad --no-b\t": "--no-busy-poll",
         "tarenad --huge-pages of\t --spill-dir fol\t": "--huge-pages off --spill-dir folder",
     }
     screen, side = pty.openpty()
