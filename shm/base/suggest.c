@@ -33,15 +33,28 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     return cost[a_length][b_length];
 }
 
+/* Lower is nearer: a slip or two; the word's start; the word and a further one; more slips. */
+static size_t remoteness(const char *typed, size_t typed_length, const char *spelling,
+                         size_t length) {
+    const size_t step = 4 * (size_t)MAX_WORD_BYTES;
+    size_t edits = edit_distance(typed, typed_length, spelling, length);
+    bool slipped = edits <= (length + 1) / 3;
+    bool starts_it = strncasecmp(typed, spelling, typed_length) == 0;
+    bool goes_on = typed_length > length && strncasecmp(typed, spelling, length) == 0 &&
+                   strchr("-_ ", typed[length]);
+    if (!slipped && !starts_it && !goes_on)
+        return SIZE_MAX;
+    size_t kind = (slipped || starts_it) && edits <= 2 ? 0 : starts_it ? 1 : goes_on ? 2 : 3;
+    return kind * step + 2 * edits + !starts_it;
+}
+
 void suggestion_consider(struct suggestion *suggestion, const char *spelling, const char *answer) {
     size_t typed_length = strlen(suggestion->typed);
     size_t length = strlen(spelling);
     if (typed_length == 0 || typed_length > MAX_WORD_BYTES || length > MAX_WORD_BYTES)
         return;
-    size_t distance = edit_distance(suggestion->typed, typed_length, spelling, length);
-    bool near =
-        distance <= (length + 1) / 3 || strncasecmp(suggestion->typed, spelling, typed_length) == 0;
-    if (near && (!suggestion->best || distance < suggestion->distance)) {
+    size_t distance = remoteness(suggestion->typed, typed_length, spelling, length);
+    if (distance != SIZE_MAX && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = answer;
         suggestion->distance = distance;
     }
