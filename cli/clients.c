@@ -21,6 +21,17 @@ static void keep_those_of_set(json_t *clients, const char *set) {
     }
 }
 
+static void warn_of_inherited(const json_t *clients) {
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < json_array_size(clients); i++)
+        if (flag_at(json_array_get(clients, i), "inherited"))
+            size_bytes += number_at(json_array_get(clients, i), "pinned_bytes");
+    if (size_bytes > 0)
+        print_warning(
+            "pins of %s are from before a restart, and may be of any set; see tarena clients",
+            size_format(size_bytes).text);
+}
+
 static int run(tarena_client *client, const struct invocation *invocation, struct error *error) {
     json_t *stats;
     int result = statistics_fetch(client, &stats, error);
@@ -28,12 +39,14 @@ static int run(tarena_client *client, const struct invocation *invocation, struc
         return result;
     json_t *clients = clients_sorted(json_object_get(stats, "clients"), "pinned_bytes");
     const char *set = invocation->operands[0];
-    if (set)
+    if (set) {
+        warn_of_inherited(clients);
         keep_those_of_set(clients, set);
+    }
     if (option_given(&invocation->options, OPTION_JSON)) {
         print_json(json_pack("{sO}", "clients", clients));
     } else if (set && json_array_size(clients) == 0) {
-        print_result("no client has anything of \"%s\" open", set);
+        print_result("no client is known to have anything of \"%s\" open", set);
     } else {
         print_clients(clients, SIZE_MAX);
         print_holdings(clients);

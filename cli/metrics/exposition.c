@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/metrics/families.h"
+#include "cli/output/clients.h"
 #include "cli/output/text.h"
 #include "cli/support/memory.h"
 #include "cli/support/statistics.h"
@@ -143,10 +144,14 @@ static void write_clients(FILE *out, const json_t *clients, json_t *samples) {
     size_t i, j;
     const json_t *client, *holding;
     add_to(samples, "state", "detached", 0);
+    add_to(samples, "state", "inherited", 0);
     json_array_foreach(clients, i, client) {
-        add_to(samples, "state", flag_at(client, "attached") ? "attached" : "detached", 1);
+        add_to(samples, "state", client_state(client), 1);
     }
-    write_samples(out, "clients", "A detached one is gone, but its pins remain.", samples);
+    write_samples(
+        out, "clients",
+        "A detached one is gone but has pins, and an inherited one has pins from before a restart.",
+        samples);
     json_array_foreach(clients, i, client) {
         add_to(samples, "command", text_at(client, "command"), number_at(client, "pinned_bytes"));
     }

@@ -32,6 +32,12 @@ json_t *clients_sorted(const json_t *clients, const char *first_key) {
     return sorted;
 }
 
+const char *client_state(const json_t *client) {
+    if (flag_at(client, "attached"))
+        return "attached";
+    return flag_at(client, "inherited") ? "inherited" : "detached";
+}
+
 void print_clients(const json_t *clients, size_t most) {
     struct columns table = {.alignment = "rrrlllrrrrr"};
     columns_row(&table, "CLIENT", "PID", "UID", "COMMAND", "ROLE", "STATE", "AGE", "REQUESTS",
@@ -41,7 +47,7 @@ void print_clients(const json_t *clients, size_t most) {
         const json_t *client = json_array_get(clients, i);
         columns_row(&table, id_at(client, "id").text, id_at(client, "pid").text,
                     id_at(client, "uid").text, text_at(client, "command"), text_at(client, "role"),
-                    flag_at(client, "attached") ? "attached" : "detached",
+                    client_state(client),
                     figure_duration((int64_t)number_at(client, "age_ns")).text,
                     count_at(client, "requests").text, count_at(client, "rings").text,
                     count_at(client, "handles").text, size_at(client, "pinned_bytes").text);

@@ -13,3 +13,6 @@ void print_clients(const json_t *clients, size_t most);
 
 /* Nothing if no client has any. */
 void print_holdings(const json_t *clients);
+
+/* "attached"; "detached" if it is gone and its pins remain; or "inherited" from the last daemon. */
+const char *client_state(const json_t *client);

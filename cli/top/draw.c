@@ -152,7 +152,7 @@ static void draw_clients(FILE *stream, const json_t *stats, int most) {
     for (size_t i = 0; i < MIN(json_array_size(clients), (size_t)most); i++) {
         const json_t *client = json_array_get(clients, i);
         columns_row(&table, id_at(client, "id").text, id_at(client, "pid").text,
-                    flag_at(client, "attached") ? text_at(client, "role") : "detached",
+                    flag_at(client, "attached") ? text_at(client, "role") : client_state(client),
                     per_second_at(client, "requests_per_s").text, count_at(client, "handles").text,
                     size_at(client, "pinned_bytes").text, text_at(client, "command"));
     }

@@ -110,6 +110,17 @@ void attach_check_deadline(struct session *session) {
         poller_wake_by(&session->server->poller, deadline_ns);
 }
 
+/* Pins from before a restart have only their owner's pid, until that attaches again. They are first
+ * in the list. */
+static void name_inherited(struct server *server, const struct peer *peer) {
+    for (struct session *session = TAILQ_FIRST(&server->sessions); session && session->inherited;
+         session = TAILQ_NEXT(session, link))
+        if (peer->pid != 0 && session->peer.pid == peer->pid && session->peer.uid == peer->uid) {
+            session->peer = *peer;
+            session->owner_is_known = true;
+        }
+}
+
 static int admit(struct server *server, int socket) {
     struct peer peer;
     int status = peer_identify(socket, &server->options.admission, &peer, &server->error);
@@ -120,6 +131,7 @@ static int admit(struct server *server, int socket) {
         return error_set(&server->error, EUSERS,
                          "tarenad already has %u clients, which is its limit; raise --max-clients",
                          server->session_count);
+    name_inherited(server, &peer);
     struct session *session = malloc(sizeof *session);
     if (!session)
         return error_out_of_memory(&server->error);

@@ -31,8 +31,9 @@ struct session {
     struct handles handles;
     struct peer peer;
     bool said_goodbye;
-    bool inherited;    /* from an earlier daemon */
-    bool left_mid_put; /* the pin table has slots for windows that it never gave back */
+    bool inherited;      /* from an earlier daemon */
+    bool owner_is_known; /* of an inherited one: its command and its role */
+    bool left_mid_put;   /* the pin table has slots for windows that it never gave back */
     struct watch socket;
     LIST_HEAD(, channel) channels;
     uint32_t channel_count;

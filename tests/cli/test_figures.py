@@ -97,7 +97,7 @@ def test_clients_says_who_keeps_what(cli, client, server):
         (only,) = cli.json("clients", "next")["clients"]
         assert list(holdings(only)) == [("write", "next", None)]
         assert re.search(rf" view +500 +1 MiB +{old} +policy\n", cli.text("clients", "policy"))
-        assert cli.text("clients", "nex") == 'no client has anything of "nex" open\n'
+        assert cli.text("clients", "nex") == 'no client is known to have anything of "nex" open\n'
 
 
 def test_pins_from_before_a_restart_are_listed(service):
@@ -107,6 +107,14 @@ def test_pins_from_before_a_restart_are_listed(service):
         lost = Cli(service.socket).json("clients")["clients"][0]
         assert (lost["pid"], lost["attached"]) == (os.getpid(), False)
         assert holdings(lost) == {("inherited", None, None): (1, buffer.nbytes)}
+        assert (lost["inherited"], lost["command"], lost["role"]) == (True, "?", "?")
+
+        again, pins = sorted(client.stats()["clients"], key=lambda each: each["inherited"])
+        assert (pins["command"], pins["role"]) == (again["command"], "writer")
+        cli = Cli(service.socket)
+        assert re.search(r" writer +inherited ", cli.text("clients"))
+        assert 'tarena_clients{state="inherited"} 1\n' in cli.text("metrics")
+        assert "pins of 4 KiB are from before a restart" in cli.run("clients", "policy").stderr
 
 
 def test_a_long_answer_is_whole_while_clients_and_tables_come_and_go(server, client):

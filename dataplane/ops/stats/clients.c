@@ -140,7 +140,12 @@ static void emit_client(struct client_walk *walk, const struct session *session,
     emit_number(json, KEY("pid"), (uint32_t)peer->pid);
     emit_number(json, KEY("uid"), peer->uid);
     emit_string(json, KEY("command"), text_of(peer->command));
-    emit(json, peer->may_write ? KEY("role") "\"writer\"" : KEY("role") "\"reader\"");
+    bool is_known = !session->inherited || session->owner_is_known;
+    emit_string(json, KEY("role"),
+                text_of(!is_known         ? "?"
+                        : peer->may_write ? "writer"
+                                          : "reader"));
+    emit(json, session->inherited ? KEY("inherited") "true" : KEY("inherited") "false");
     emit(json, session->state < SESSION_ENDING ? KEY("attached") "true" : KEY("attached") "false");
     emit_number(json, KEY("age_ns"),
                 (uint64_t)MAX(session->server->poller.now_ns - session->since_ns, 0));
