@@ -12,13 +12,10 @@ static const struct {
     const char *name;
     void (*run)(struct exam *exam);
 } checks[] = {
-    {"huge-pages", check_huge_pages},
-    {"memlock", check_memlock},
-    {"io_uring", check_io_uring},
-    {"numa", check_numa},
-    {"cores", check_cores},
-    {"spill", check_spill},
-    {"port", check_port},
+    {"arena", check_arena},     {"huge-pages", check_huge_pages},
+    {"memlock", check_memlock}, {"io_uring", check_io_uring},
+    {"numa", check_numa},       {"cores", check_cores},
+    {"spill", check_spill},     {"port", check_port},
     {"etcd", check_etcd},
 };
 
@@ -59,10 +56,11 @@ const struct command doctor_command = {
     .name = "doctor",
     .alias = "check",
     .summary = "check this machine, and print what fixes each fault",
-    .description = "Check huge pages, memlock, io_uring, NUMA, core isolation, the spill folders,\n"
-                   "the network port and etcd, for the running daemon or else for one with the\n"
-                   "settings of FILE. It changes nothing. A warning costs speed. A fault stops\n"
-                   "tarenad or a part of it, and makes the status 1.",
+    .description =
+        "Check the arena, huge pages, memlock, io_uring, NUMA, core isolation, the spill\n"
+        "folders, the network port and etcd, for the running daemon or else for one with\n"
+        "the settings of FILE. It changes nothing. A warning costs speed. A fault stops\n"
+        "tarenad or a part of it, and makes the status 1.",
     .options =
         OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_NO_WARNINGS) | OPTION_BIT(OPTION_TIMEOUT),
     .timeout_ns = 2 * NS_PER_S,

@@ -15,6 +15,8 @@ cli_lib = static_library(
     'clients.c',
     'command.c',
     'doctor.c',
+    'doctor/arena.c',
+    'doctor/arena_file.c',
     'doctor/cores.c',
     'doctor/etcd.c',
     'doctor/exam.c',

@@ -68,6 +68,7 @@ bool exam_may_write(const struct exam *exam, const char *path);
 int cores_parse(const char *list, cpu_set_t *cores);
 const char *cores_format(struct exam *exam, const cpu_set_t *cores);
 
+void check_arena(struct exam *exam);
 void check_huge_pages(struct exam *exam);
 void check_memlock(struct exam *exam);
 void check_io_uring(struct exam *exam);

@@ -1,22 +1,13 @@
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include <linux/magic.h>
-
-#include "cli/doctor/exam.h"
+#include "cli/doctor/arena_file.h"
 #include "cli/support/statistics.h"
 #include "shm/base/instance.h"
 #include "shm/base/macros.h"
-
-#define SERVICE_MOUNT "/run/tarenad/hugepages"
 
 struct place {
     const char *folder;  /* of the arena's file; NULL if there is no hugetlbfs for it */
@@ -24,42 +15,14 @@ struct place {
 };
 
 static uint64_t default_page_bytes(struct exam *exam) {
-    const char *line = strstr(exam_read(exam, "/proc/meminfo") ?: "", "Hugepagesize:");
-    return line ? strtoull(strchr(line, ':') + 1, NULL, 10) * KIB : 0;
-}
-
-/* 0 if it is not on hugetlbfs. */
-static uint64_t page_bytes_at(struct exam *exam, const char *folder) {
-    struct statfs info;
-    bool huge =
-        statfs(exam_existing(exam, folder), &info) == 0 && (uint32_t)info.f_type == HUGETLBFS_MAGIC;
-    return huge ? (uint64_t)info.f_bsize : 0;
-}
-
-/* As tarenad chooses it. */
-static const char *find_mount(struct exam *exam) {
-    if (exam->unit)
-        return SERVICE_MOUNT;
-    const char *found = NULL;
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    for (const struct mntent *mount; mounts && !found && (mount = getmntent(mounts));)
-        if (strcmp(mount->mnt_type, "hugetlbfs") == 0 && exam_may_write(exam, mount->mnt_dir))
-            found = exam_text(exam, "%s", mount->mnt_dir);
-    if (mounts)
-        endmntent(mounts);
-    return found;
+    return meminfo_bytes(exam, "Hugepagesize:");
 }
 
 static struct place place_in_mount(struct exam *exam) {
-    const char *mount = find_mount(exam);
+    const char *mount = huge_mount(exam);
     if (!mount)
         return (struct place){NULL, default_page_bytes(exam)};
-    char given[PATH_MAX], folder[PATH_MAX] = "";
-    snprintf(given, sizeof given, "%s", exam->socket);
-    const char *slash = strrchr(exam->socket, '/');
-    const char *lock = exam_text(exam, "%s/%s.lock", realpath(dirname(given), folder) ?: "",
-                                 slash ? slash + 1 : exam->socket);
-    return (struct place){exam_text(exam, "%s/%s", mount, instance_name(lock).text),
+    return (struct place){instance_folder(exam, mount),
                           page_bytes_at(exam, mount) ?: default_page_bytes(exam)};
 }
 
@@ -119,12 +82,7 @@ static void check_running(struct exam *exam, const json_t *arena) {
         return;
     }
     check_place(exam, place_in_mount(exam), VERDICT_WARNING);
-    const char *flags = exam->config
-                            ? exam_text(exam, "--config %s", exam_quote(exam, exam->config))
-                            : exam_text(exam, "--socket %s", exam_quote(exam, exam->socket));
-    exam_find(exam, VERDICT_WARNING,
-              exam_text(exam, "%starenad %s --destroy  # with its other flags, while it is stopped",
-                        exam->unit ? "sudo -u tarena " : "", flags),
+    exam_find(exam, VERDICT_WARNING, destroy_arena(exam),
               "the arena is on tmpfs, in pages of %s. Moving it loses all that is not persisted",
               size_at(arena, "page_bytes").text);
 }

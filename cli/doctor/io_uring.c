@@ -46,6 +46,8 @@ void check_memlock(struct exam *exam) {
         const json_t *spill = running_spill(exam);
         if (spill)
             check_daemons_memlock(exam, spill);
+    } else if (json_array_size(exam->spill_folders) == 0) {
+        exam_find(exam, VERDICT_SKIPPED, NULL, "only spilling needs it");
     } else if (exam->unit) {
         exam_find(exam, VERDICT_SKIPPED, NULL,
                   "the unit sets its own limit; ask again while it runs");
@@ -117,6 +119,8 @@ void check_io_uring(struct exam *exam) {
         exam_find(exam, VERDICT_SKIPPED, NULL, "spill-io is threads");
     else if (code == 0)
         exam_find(exam, VERDICT_OK, NULL, "it is allowed");
+    else if (json_array_size(exam->spill_folders) == 0)
+        exam_find(exam, VERDICT_SKIPPED, NULL, "it is refused, but only spilling needs it");
     else
         report_refusal(exam, exam_text(exam, "it is refused (%s), so spilling would use threads",
                                        strerror(code)));

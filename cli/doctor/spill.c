@@ -13,6 +13,7 @@
 
 #include "cli/doctor/unit.h"
 #include "cli/support/statistics.h"
+#include "shm/base/instance.h"
 #include "shm/base/macros.h"
 
 #define NEARLY_FULL_PERCENT 95
@@ -91,13 +92,60 @@ static bool check_drive(struct exam *exam, const char *folder, const char *exist
     return !problem;
 }
 
-/* With what an earlier daemon's file has already. */
+static const char *folder_at(const struct exam *exam, size_t index) {
+    return json_string_value(json_array_get(exam->spill_folders, index)) ?: "";
+}
+
+static struct stat existing_info(struct exam *exam, const char *folder) {
+    struct stat info = {0};
+    stat(exam_existing(exam, folder), &info);
+    return info;
+}
+
+/* The folders on one file system share what is free there. With what an earlier daemon's file has.
+ */
 static uint64_t room_in(struct exam *exam, const char *folder, const char *existing) {
+    dev_t device = existing_info(exam, folder).st_dev;
+    size_t sharers = 0;
+    for (size_t i = 0; i < json_array_size(exam->spill_folders); i++)
+        sharers += existing_info(exam, folder_at(exam, i)).st_dev == device;
     struct statvfs mount = {0};
     struct stat kept = {0};
     statvfs(existing, &mount);
-    stat(exam_text(exam, "%s/tarena.spill", folder), &kept);
-    return (uint64_t)mount.f_bavail * mount.f_frsize + (uint64_t)kept.st_blocks * 512;
+    stat(exam_text(exam, "%s/" SPILL_FILE, folder), &kept);
+    return (uint64_t)mount.f_bavail * mount.f_frsize / MAX(sharers, 1) +
+           (uint64_t)kept.st_blocks * 512;
+}
+
+static bool is_same_folder(const char *left, const char *right) {
+    struct stat first, second;
+    return strcmp(left, right) == 0 ||
+           (stat(left, &first) == 0 && stat(right, &second) == 0 && first.st_dev == second.st_dev &&
+            first.st_ino == second.st_ino);
+}
+
+/* It asks without taking the lock, which would be in the way of a daemon that is starting. */
+static bool is_in_use(struct exam *exam, const char *folder) {
+    int fd = open(exam_text(exam, "%s/" SPILL_FILE, folder), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+    bool locked = fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    if (fd >= 0)
+        close(fd);
+    return locked;
+}
+
+/* Whether the folder at that index would be this daemon's alone. */
+static bool check_unshared(struct exam *exam, size_t index) {
+    const char *folder = folder_at(exam, index);
+    const char *problem = is_in_use(exam, folder) ? "is in use by another tarenad" : NULL;
+    for (size_t i = 0; i < index; i++)
+        problem = is_same_folder(folder_at(exam, i), folder) ? "is given twice" : problem;
+    if (problem)
+        exam_find(exam, VERDICT_FAULT,
+                  exam_text(exam, "sudoedit %s  # and change that spill-dir",
+                            exam_quote(exam, exam->config)),
+                  "%s %s", folder, problem);
+    return !problem;
 }
 
 static bool check_room(struct exam *exam, const char *folder, uint64_t room_bytes) {
@@ -151,6 +199,7 @@ void check_spill(struct exam *exam) {
         exam_find(exam, VERDICT_SKIPPED, NULL,
                   "there is no spill-dir, so nothing spills or persists");
     for (size_t i = 0; i < json_array_size(exam->spill_folders); i++)
-        check_folder(exam, json_string_value(json_array_get(exam->spill_folders, i)) ?: "");
+        if (exam->stats || check_unshared(exam, i))
+            check_folder(exam, folder_at(exam, i));
     check_use(exam, json_object_get(exam->stats, "spill"));
 }

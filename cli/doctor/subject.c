@@ -1,5 +1,6 @@
 #include "cli/doctor/subject.h"
 
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,6 +70,19 @@ static bool read_settings(struct exam *exam) {
     else
         exam_find(exam, VERDICT_OK, NULL, "%s is valid", exam->config);
     return status == 0;
+}
+
+/* Without a file or a socket, the user may well mean a private daemon, which needs no folder. */
+static void check_socket_folder(struct exam *exam, const struct options *options) {
+    char *socket = string_copy(exam->socket);
+    const char *folder = exam_text(exam, "%s", dirname(socket));
+    free(socket);
+    const char *existing = exam_existing(exam, folder);
+    if (!exam->unit && (exam->config || options->socket) && !exam_may_write(exam, existing))
+        exam_find(
+            exam, VERDICT_FAULT,
+            exam_text(exam, "sudo install -d -o %s %s", exam_user(exam), exam_quote(exam, folder)),
+            "user %s cannot make the socket in %s", exam_user(exam), existing);
 }
 
 /* False if there is a daemon that does not answer. */
@@ -176,10 +190,12 @@ bool exam_begin(struct exam *exam, const struct invocation *invocation) {
     /* The socket of a file that cannot be read is not known. */
     if ((!valid && options->config && !options->socket) || !ask_daemon(exam, invocation))
         return false;
-    if (exam->stats)
+    if (exam->stats) {
         take_from_daemon(exam);
-    else
+    } else {
         take_from_settings(exam);
+        check_socket_folder(exam, options);
+    }
     return valid || exam->stats;
 }
 

@@ -25,6 +25,11 @@ bool unit_owns(struct exam *exam, const char *folder) {
                                        instance ? "-" : "", instance ? instance + 1 : ""));
 }
 
+const char *unit_state_folder(struct exam *exam) {
+    const char *instance = exam->unit ? strchr(exam->unit, '@') : NULL;
+    return instance ? exam_text(exam, "/run/tarena-%s/state", instance + 1) : NULL;
+}
+
 bool unit_may_write(struct exam *exam, const char *folder) {
     const char *listed = unit_property(exam, "ReadWritePaths");
     /* systemd does not quote a path with a space. */

@@ -19,3 +19,6 @@ const char *unit_drop_in(struct exam *exam, const char *name);
 const char *unit_add(struct exam *exam, const char *line);
 
 const char *unit_restart(struct exam *exam);
+
+/* The one that an instance's unit gives as a flag. NULL for any other daemon. */
+const char *unit_state_folder(struct exam *exam);

@@ -19,17 +19,27 @@ static int use_node(int mode, int node) {
     return status;
 }
 
+int numa_check(int choice, struct error *error) {
+    if (choice == NUMA_NONE || choice == NUMA_AUTO)
+        return 0;
+    if (numa_available() < 0)
+        return error_set(error, ENOSYS,
+                         "NUMA policies are missing or blocked here; leave --numa out");
+    if (choice != NUMA_INTERLEAVE && !numa_bitmask_isbitset(numa_all_nodes_ptr, (unsigned)choice))
+        return error_set(error, EINVAL, "NUMA node %d has no memory for us; the last node is %d",
+                         choice, numa_max_node());
+    return 0;
+}
+
 int numa_placement_begin(struct numa_placement *placement, int choice, struct error *error) {
     char *description = placement->description;
     size_t room = sizeof placement->description;
     snprintf(description, room, "none");
     if (choice == NUMA_NONE)
         return 0;
-    if (numa_available() < 0)
-        return choice == NUMA_AUTO
-                   ? 0
-                   : error_set(error, ENOSYS,
-                               "NUMA policies are missing or blocked here; leave --numa out");
+    int status = numa_check(choice, error);
+    if (status < 0 || numa_available() < 0)
+        return status;
     if (choice == NUMA_INTERLEAVE) {
         snprintf(description, room, "interleaved");
         return set_policy(MPOL_INTERLEAVE, numa_all_nodes_ptr) == 0
@@ -42,9 +52,6 @@ int numa_placement_begin(struct numa_placement *placement, int choice, struct er
             snprintf(description, room, "node %u preferred", node);
         return 0;
     }
-    if (!numa_bitmask_isbitset(numa_all_nodes_ptr, (unsigned)choice))
-        return error_set(error, EINVAL, "NUMA node %d has no memory for us; the last node is %d",
-                         choice, numa_max_node());
     snprintf(description, room, "node %d", choice);
     return use_node(MPOL_BIND, choice) == 0
                ? 0

@@ -17,3 +17,6 @@ struct numa_placement {
  * or one of enum numa_choice. */
 int numa_placement_begin(struct numa_placement *placement, int choice, struct error *error);
 void numa_placement_end(void);
+
+/* Whether this machine has what was chosen. It changes nothing. */
+int numa_check(int choice, struct error *error);

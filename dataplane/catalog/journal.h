@@ -3,8 +3,8 @@
 #pragma once
 
 #include "dataplane/catalog/encode.h"
+#include "shm/base/instance.h"
 
-#define JOURNAL_FILE "tarena.journal"
 #define NEXT_JOURNAL_FILE JOURNAL_FILE ".new"
 
 struct log {

@@ -156,6 +156,13 @@ static int check_together(struct config *config, struct error *error) {
     return 0;
 }
 
+int config_blame(const struct config *config, const char *name, int status, struct error *error) {
+    const struct given *given = setting_given(config, setting_find(host_settings, text_of(name)));
+    if (given && given->line > 0)
+        error_prefix(error, "%s:%d: %s: ", config->file, given->line, name);
+    return status;
+}
+
 /* What is wrong with settings together begins with the one at fault, whose line this adds. */
 static void add_line(const struct config *config, struct error *error) {
     char flag[64];

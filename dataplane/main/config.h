@@ -52,6 +52,9 @@ struct config {
 /* Keeps pointers into `argv`. */
 int config_parse(struct config *config, int argc, char **argv, struct error *error);
 
+/* Starts the message with that setting's line, if it is from the file. Gives `status`. */
+int config_blame(const struct config *config, const char *name, int status, struct error *error);
+
 void config_print_help(void);
 
 /* The settings that were given and count, as the lines of a file. */

@@ -175,13 +175,25 @@ static void raise_descriptor_limit(void) {
     }
 }
 
+/* The settings that name a part of this machine. */
+static int check_hardware(const struct config *config, struct error *error) {
+    cpu_set_t before;
+    sched_getaffinity(0, sizeof before, &before);
+    int status = 0;
+    for (int i = 0; i < config->core_count && status == 0; i++)
+        status = pin_thread(pthread_self(), config->cores[i], error);
+    sched_setaffinity(0, sizeof before, &before);
+    if (status < 0)
+        return config_blame(config, "cores", status, error);
+    status = numa_check(config->store.arena.numa, error);
+    return status < 0 ? config_blame(config, "numa", status, error) : 0;
+}
+
 /* What can be told without changing anything, and so also beside a daemon that is serving. */
 static int check(const struct config *config, struct error *error) {
     struct sockaddr_un address;
     int status = control_address(&address, config->socket, error)
                      ?: cluster_config_check_files(config, error);
-    for (int i = 0; i < config->core_count && status == 0; i++)
-        status = pin_thread(pthread_self(), config->cores[i], error);
     if (status < 0)
         return status;
     config_print_given(config);
@@ -195,6 +207,8 @@ static int run(struct daemon *daemon) {
     struct config *config = &daemon->config;
     bool joins = config->cluster_option && config->action == ACTION_SERVE;
     int status = joins ? cluster_config_load_key(config, &daemon->error) : 0;
+    if (status == 0 && config->action == ACTION_SERVE)
+        status = check_hardware(config, &daemon->error);
     if (status < 0 || config->only_check)
         return status ?: check(config, &daemon->error);
     daemon->parent_pid = config->exit_with_parent ? getppid() : 0;

@@ -8,8 +8,7 @@
 #include "dataplane/arena/folder.h"
 #include "dataplane/arena/mapped_file.h"
 #include "shm/base/bytes.h"
-
-#define SPILL_FILE "tarena.spill"
+#include "shm/base/instance.h"
 
 /* At the start of a data file. */
 struct spill_header {

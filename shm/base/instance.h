@@ -1,4 +1,5 @@
-/* Where a daemon's arena is unless it is told otherwise: MOUNT/INSTANCE/ARENA_FILE. */
+/* Where a daemon's files are. Unless it is told otherwise, its arena is MOUNT/INSTANCE/ARENA_FILE.
+ */
 #pragma once
 
 #include <inttypes.h>
@@ -9,6 +10,8 @@
 #include <xxhash.h>
 
 #define ARENA_FILE "tarena.arena"
+#define JOURNAL_FILE "tarena.journal" /* in the state folder */
+#define SPILL_FILE "tarena.spill"     /* in each spill folder */
 
 struct instance_name {
     char text[32];

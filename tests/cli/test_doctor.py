@@ -40,6 +40,7 @@ def test_a_running_daemon_is_examined_and_a_silent_one_is_a_fault(service):
     checks = examine(cli)
     assert list(checks) == [
         "daemon",
+        "arena",
         "huge-pages",
         "memlock",
         "io_uring",
@@ -86,12 +87,15 @@ def test_huge_pages():
 @pytest.mark.native_only
 def test_memlock_and_io_uring(service):
     small, large = (
-        examine(ALONE, *settings(arena="1MiB"), wrapper=LOW_MEMLOCK),
-        examine(ALONE, wrapper=LOW_MEMLOCK),
+        examine(ALONE, *settings(arena="1MiB", spill_dir="new"), wrapper=LOW_MEMLOCK),
+        examine(ALONE, *settings(spill_dir="new"), wrapper=LOW_MEMLOCK),
     )
+    no_spill = examine(ALONE, *settings(), wrapper=[*LOW_MEMLOCK, *WITHOUT_IO_URING])
+    assert_finds(no_spill["memlock"], "skipped", "only spilling")
+    assert_finds(no_spill["io_uring"], "skipped", "only spilling")
     assert_finds(small["memlock"], "ok")
     assert_finds(large["memlock"], "warning", "the limit is 1 MiB", "--memlock=unlimited")
-    refused = examine(ALONE, wrapper=WITHOUT_IO_URING)["io_uring"]
+    refused = examine(ALONE, *settings(spill_dir="new"), wrapper=WITHOUT_IO_URING)["io_uring"]
     assert_finds(refused, "warning", "refused")
     if "warning" in [finding["status"] for finding in small["io_uring"]]:
         pytest.skip("io_uring is refused here")

@@ -173,6 +173,25 @@ def test_the_watchdog_replaces_a_daemon_whose_poller_hangs(machine, instance):
     assert any("Failed with result 'watchdog'" in text for _, text in machine.journal(unit))
 
 
+def test_doctor_sees_a_changed_size_and_destroys_only_that_instances_arena(machine, instance):
+    unit = instance("resized", "huge-pages = off")
+    machine.systemctl("start", unit)
+    with machine.connect() as first, machine.connect("tarena-resized") as second:
+        first.put("safe", WEIGHT)
+        second.put("doomed", WEIGHT)
+    file = f"{CONFIG_FOLDER}/resized.conf"
+    machine.run("sed", "-i", "s/^arena = .*/arena = 32MiB/", file)
+    assert findings(machine, "--config", file)["arena"]["status"] == "fault"
+    machine.systemctl("stop", unit, "tarena")
+    finding = findings(machine, "--config", file)["arena"]
+    as_its_user = "setpriv --reuid=tarena --regid=tarena --clear-groups"
+    machine.run("bash", "-c", finding["fix"].replace("sudo -u tarena", as_its_user))
+    machine.systemctl("start", unit, "tarena")
+    with machine.connect() as first, machine.connect("tarena-resized") as second:
+        assert (first.exists("safe"), second.keys()) == (True, [])
+        assert second.stats()["arena"]["size_bytes"] == 32 << 20
+
+
 def test_a_second_instance_is_a_store_of_its_own_and_can_be_destroyed(machine, instance):
     unit = instance("second", "huge-pages = off")
     machine.systemctl("start", unit)
